@@ -1,0 +1,102 @@
+from . import envs, rows
+from .analysis import plots, stats
+from .analysis.gradients import Gradient, gradient, mean_return
+from .analysis.likelihood import log_likelihood, record_transitions
+from .analysis.tuning import Tuned, tune
+from .component import data, hyper
+from .domains import NON_NEGATIVE, POSITIVE, REAL, UNIT, Domain
+from .envs.base import Environment, Layout
+from .envs.tabular import TabularTask
+from .exact.horizon import optimal_return
+from .exact.policies import expected_return
+from .exact.values import optimal_values
+from .learners.base import Learner, Update
+from .learners.double import DoubleQLearning
+from .learners.features import aggregate, one_hot
+from .learners.linear import LinearQLearning, LinearSarsa
+from .learners.one_step import ExpectedSarsa, OneStep, QLearning, Sarsa
+from .learners.state_values import StateValueTD
+from .learners.traces import SarsaLambda
+from .noise import Noise
+from .strategies.base import Mixture, Strategy
+from .strategies.bmc import EpsilonBMC
+from .strategies.classic import DecayingEpsilon, EpsilonGreedy, Greedy, MaxBoltzmann, Softmax
+from .strategies.mellowmax import Mellowmax
+from .strategies.ucb import UCB
+from .strategies.vdbe import VDBE, VDBESoftmax
+from .sweeps.api import DivergenceWarning, study, sweep
+from .sweeps.store import open_store
+from .training.api import init, step, train, train_grid
+from .training.contracts import ContractError, check_environment, check_strategy
+from .training.recording import Run
+from .training.turns import State
+from .transition import Lesson, Transition, View
+
+__all__ = [
+    "NON_NEGATIVE",
+    "POSITIVE",
+    "REAL",
+    "UCB",
+    "UNIT",
+    "VDBE",
+    "ContractError",
+    "DecayingEpsilon",
+    "DivergenceWarning",
+    "Domain",
+    "DoubleQLearning",
+    "Environment",
+    "EpsilonBMC",
+    "EpsilonGreedy",
+    "ExpectedSarsa",
+    "Gradient",
+    "Greedy",
+    "Layout",
+    "Learner",
+    "Lesson",
+    "LinearQLearning",
+    "LinearSarsa",
+    "MaxBoltzmann",
+    "Mellowmax",
+    "Mixture",
+    "Noise",
+    "OneStep",
+    "QLearning",
+    "Run",
+    "Sarsa",
+    "SarsaLambda",
+    "Softmax",
+    "State",
+    "StateValueTD",
+    "Strategy",
+    "TabularTask",
+    "Transition",
+    "Tuned",
+    "Update",
+    "VDBESoftmax",
+    "View",
+    "aggregate",
+    "check_environment",
+    "check_strategy",
+    "data",
+    "envs",
+    "expected_return",
+    "gradient",
+    "hyper",
+    "init",
+    "log_likelihood",
+    "mean_return",
+    "one_hot",
+    "open_store",
+    "optimal_return",
+    "optimal_values",
+    "plots",
+    "record_transitions",
+    "rows",
+    "stats",
+    "step",
+    "study",
+    "sweep",
+    "train",
+    "train_grid",
+    "tune",
+]

@@ -1,0 +1,50 @@
+"""The ranges of hyper-parameters: their checks, and their changes of variables."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+
+@dataclass(frozen=True)
+class Domain:
+    """An interval of finite numbers. A finite upper end belongs to it, and needs a finite lower."""
+
+    low: float = -np.inf
+    high: float = np.inf
+    includes_low: bool = True
+
+    def __str__(self) -> str:
+        if np.isfinite(self.high):
+            return f"in {'[' if self.includes_low else '('}{self.low:g}, {self.high:g}]"
+        if np.isfinite(self.low):
+            return f"{'at least' if self.includes_low else 'greater than'} {self.low:g}"
+        return "finite"
+
+    def contains(self, x: Any) -> Any:
+        above = x >= self.low if self.includes_low else x > self.low
+        return above & (x <= self.high) & (abs(x) < np.inf)
+
+    def at_bound(self, x: Any) -> Any:
+        return (x == self.low) | (x == self.high)
+
+    def to_free(self, x: Array) -> Array:
+        """Map the inside of the interval onto all real numbers: by logit, log or not at all."""
+        if np.isfinite(self.high):
+            return jnp.log(x - self.low) - jnp.log(self.high - x)
+        return jnp.log(x - self.low) if np.isfinite(self.low) else x
+
+    def from_free(self, u: Array) -> Array:
+        """The inverse of `to_free`."""
+        if np.isfinite(self.high):
+            return self.low + (self.high - self.low) * jax.nn.sigmoid(u)
+        return self.low + jnp.exp(u) if np.isfinite(self.low) else u
+
+
+REAL = Domain()
+POSITIVE = Domain(0, includes_low=False)
+NON_NEGATIVE = Domain(0)
+UNIT = Domain(0, 1)

@@ -1,0 +1,130 @@
+"""From a flat list of outcomes to a checked task. Every source of tables goes through here."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxvdbe.envs.base import Layout, check_size
+from jaxvdbe.envs.tabular import THRESHOLD_BITS, TabularTask
+
+SUM_TOLERANCE = 1e-5
+"""How far probabilities may sum from 1. Rows of float32 are well inside it."""
+
+
+class Outcomes(NamedTuple):
+    """One entry for each way that an action can turn out. The fields broadcast together."""
+
+    state: Any
+    action: Any
+    probability: Any
+    successor: Any
+    reward: Any
+    terminates: Any = False
+    reward_noise: Any = 0.0
+
+
+def build_task(
+    outcomes: Outcomes,
+    *,
+    shape: tuple[int, int],
+    start: Any,
+    max_steps: int,
+    name: str,
+    valid: np.ndarray | None = None,
+    layout: Layout | None = None,
+) -> TabularTask:
+    """A task of `shape` = (states, actions). `start` is a state, or probabilities [state].
+
+    Outcomes of invalid actions are ignored. JAX reports no bad index, so all are checked here.
+    """
+    check_size(*shape, max_steps)
+    valid = np.ones(shape, bool) if valid is None else valid
+    outcomes = Outcomes(*(column.ravel() for column in np.broadcast_arrays(*outcomes)))
+    outcomes = _where(
+        outcomes, valid[outcomes.state, outcomes.action] & (outcomes.probability != 0)
+    )
+    _check(outcomes, valid)
+    table = _padded(outcomes, shape, max_steps)
+    table.probability[~valid, 0] = 1
+    probability = table.probability / table.probability.sum(-1, keepdims=True)
+    start_states, chances = _starts(start, shape[0])
+    return TabularTask(
+        probability=probability,
+        threshold=_thresholds(probability),
+        arrival=(2 * table.successor + table.terminates).astype(np.int32),
+        reward=table.reward,
+        reward_noise=table.reward_noise if table.reward_noise.any() else None,
+        valid_bits=None if valid.all() else _packed(valid),
+        start_states=start_states,
+        start_probability=chances,
+        start_threshold=_thresholds(chances) if np.ptp(chances) or len(chances) > 4096 else None,
+        max_steps=int(max_steps),
+        layout=layout,
+        name=name,
+    )
+
+
+def _where(outcomes: Outcomes, chosen: np.ndarray) -> Outcomes:
+    return Outcomes(*(column[chosen] for column in outcomes))
+
+
+def _check(outcomes: Outcomes, valid: np.ndarray) -> None:
+    state, action, probability, successor, reward, _, noise = outcomes
+    largest = np.finfo(np.float32).max
+    for bad, column, fault in (
+        (~(probability >= 0), probability, "the probability {:g} is not between 0 and 1"),
+        (~(abs(reward) <= largest), reward, "the reward {:g} is not a finite float32"),
+        (~((noise >= 0) & (noise <= largest)), noise, "reward_noise is {:g}, not 0 or more"),
+        ((successor < 0) | (successor >= len(valid)), successor, "there is no state {}"),
+    ):
+        for at in np.flatnonzero(bad):
+            raise ValueError(f"state {state[at]}, action {action[at]}: {fault.format(column[at])}")
+    sums = np.bincount(state * valid.shape[1] + action, probability, valid.size).reshape(
+        valid.shape
+    )
+    for s, a in np.argwhere(valid & ~(abs(sums - 1) <= SUM_TOLERANCE)):
+        raise ValueError(f"state {s}, action {a}: the probabilities sum to {sums[s, a]:g}, not 1")
+    for s in np.flatnonzero(~valid.any(1)):
+        raise ValueError(f"state {s} has no valid action")
+
+
+def _padded(outcomes: Outcomes, shape: tuple[int, int], max_steps: int) -> Outcomes:
+    """The same columns as float tables [state, action, outcome], with zeros at the end of rows."""
+    pair = outcomes.state * shape[1] + outcomes.action
+    counts = np.bincount(pair, minlength=shape[0] * shape[1])
+    check_size(*shape, max_steps, outcomes=int(counts.max()))
+    order = np.argsort(pair, kind="stable")
+    place = np.arange(len(pair)) - np.repeat(counts.cumsum() - counts, counts)
+
+    def table(column: np.ndarray) -> np.ndarray:
+        padded = np.zeros((len(counts), counts.max()))
+        padded[pair[order], place] = column[order]
+        return padded.reshape(*shape, -1)
+
+    return Outcomes(None, None, *map(table, outcomes[2:]))
+
+
+def _thresholds(probability: np.ndarray) -> np.ndarray:
+    """Cumulative sums whose last is exactly 2³¹, so that padding is never drawn."""
+    sums = probability.cumsum(-1)
+    return np.rint(sums / sums[..., -1:] * 2**THRESHOLD_BITS).astype(np.uint32)
+
+
+def _packed(valid: np.ndarray) -> np.ndarray:
+    padded = np.pad(valid, ((0, 0), (0, -valid.shape[1] % 32)))
+    return np.packbits(np.ascontiguousarray(padded), axis=1, bitorder="little").view("<u4")
+
+
+def _starts(start: Any, states: int) -> tuple[np.ndarray, np.ndarray]:
+    start = np.asarray(start)
+    numeric = start.dtype.kind in "iuf"
+    if numeric and start.ndim == 0 and start % 1 == 0 and 0 <= start < states:
+        return np.array([start], np.int32), np.ones(1)
+    if not numeric or start.shape != (states,):
+        raise ValueError(
+            f"start must be a state from 0 to {states - 1}, or {states} probabilities, got {start}"
+        )
+    if not ((start >= 0).all() and abs(start.sum() - 1) <= SUM_TOLERANCE):
+        raise ValueError(f"start must hold probabilities that sum to 1, not to {start.sum():g}")
+    (possible,) = start.nonzero()
+    return possible.astype(np.int32), start[possible] / start.sum(dtype=float)

@@ -1,0 +1,1 @@
+"""Exact values of tabular tasks. Their cost grows with the outcomes, not with states squared."""

@@ -1,0 +1,103 @@
+"""JAX's indexing primitives as flat reads and writes of single entries.
+
+Each rule returns None for a form that it does not cover, which then runs as it is.
+"""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxvdbe.lanes import flat
+from jaxvdbe.lanes.scalars import collect, each, is_split, split
+
+
+def dynamic_slice(table: Any, *starts: Any, slice_sizes: Sequence[int], **_: Any) -> np.ndarray:
+    """`table[i]` or `table[i, j]`."""
+    return _load_window(table, starts, slice_sizes)
+
+
+def gather(table: Any, indices: Any, *, dimension_numbers: Any, **params: Any) -> Any:
+    """`table[indices]`, along the first axis."""
+    batch, window = indices.shape[:-1], (1, *table.shape[1:])
+    offsets = tuple(range(len(batch), len(batch) + table.ndim - 1))
+    if (
+        dimension_numbers != lax.GatherDimensionNumbers(offsets, (0,), (0,))
+        or tuple(params["slice_sizes"]) != window
+        or params["mode"] == lax.GatherScatterMode.FILL_OR_DROP
+    ):
+        return None
+    rows = [_load_window(table, [index], window) for index in split(indices).flat]
+    return np.stack(rows).reshape(*batch, *table.shape[1:])
+
+
+def scatter(
+    table: Any, index: Any, value: Any, *, dimension_numbers: Any, add: bool, **params: Any
+) -> Any:
+    """`table.at[i].set(value)` or `table.at[i, j].add(value)`, and the like."""
+    leading = tuple(range(index.shape[-1]))
+    if (
+        index.ndim != 1
+        or np.shape(value) != table.shape[len(leading) :]
+        or dimension_numbers
+        != lax.ScatterDimensionNumbers(tuple(range(np.ndim(value))), leading, leading)
+        or params["mode"] == lax.GatherScatterMode.CLIP
+    ):
+        return None
+    starts, window = list(split(index)), (1,) * len(leading) + np.shape(value)
+    bounds = zip(starts, table.shape, strict=False)
+    inside = functools.reduce(lax.bitwise_and, (_below(start, size) for start, size in bounds))
+    positions, values = _positions(table.shape, starts, window), split(value).reshape(window)
+    if add:
+        values = each(lax.add, _load_window(table, starts, window), values)
+    for position, entry in zip(positions.flat, values.flat, strict=True):
+        table = _store(table, lax.select(inside, position, np.int32(flat.DROP)), entry)
+    return table
+
+
+def _below(index: Any, size: int) -> Any:
+    """0 <= index < size."""
+    return lax.lt(lax.convert_element_type(index, np.uint32), np.uint32(size))
+
+
+def _positions(shape: Sequence[int], starts: Sequence[Any], window: Sequence[int]) -> np.ndarray:
+    """The flat positions of a window, moved inside the table as JAX does."""
+    corner: Any = np.int32(0)
+    for axis, start in enumerate(starts):
+        if room := shape[axis] - window[axis]:
+            start = lax.clamp(np.int32(0), jnp.int32(start), np.int32(room))
+            corner = lax.add(corner, lax.mul(start, np.int32(math.prod(shape[axis + 1 :]))))
+    offsets = np.ravel_multi_index(tuple(np.indices(window)), shape).astype(np.int32)
+    return each(lax.add, corner, offsets)
+
+
+def _load_window(table: Any, starts: Sequence[Any], window: Sequence[int]) -> np.ndarray:
+    positions = _positions(table.shape, starts, window)
+    if is_split(table):
+        return each(functools.partial(_pick, table), positions)
+    partial = max((axis for axis, size in enumerate(window) if size < table.shape[axis]), default=0)
+    width = math.prod(window[partial:])
+    # Without the barrier, XLA would read again wherever an entry is used, and would copy the
+    # table to keep such a late read clear of a write.
+    runs = [
+        lax.optimization_barrier(flat.reader(width)(table, at)) for at in positions.flat[::width]
+    ]
+    return np.concatenate([split(run) for run in runs]).reshape(window)
+
+
+def _pick(table: np.ndarray, position: Any) -> Any:
+    result = table.flat[0]
+    for i, entry in enumerate(table.flat[1:], 1):
+        result = lax.select(lax.eq(position, np.int32(i)), entry, result)
+    return result
+
+
+def _store(table: Any, position: Any, value: Any) -> Any:
+    if not is_split(table):
+        return flat.write(table, position, jnp.asarray(value))
+    hits = (lax.eq(position, np.int32(i)) for i in range(table.size))
+    return each(lax.select, collect(hits, table.shape), value, table)

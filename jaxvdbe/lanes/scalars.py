@@ -1,0 +1,145 @@
+"""Short arrays held as one traced scalar for each entry, and operations on them.
+
+Such a value is a NumPy array of objects, so NumPy does all the bookkeeping of shapes.
+"""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+SHORT = 16
+"""The most entries that are held apart. More would make compiling slow."""
+
+Binary = Callable[[Any, Any], Any]
+
+
+def is_short(aval: Any) -> bool:
+    """Whether an abstract value is a small array of plain numbers."""
+    plain = hasattr(aval, "dtype") and not jax.dtypes.issubdtype(aval.dtype, jax.dtypes.extended)
+    return plain and 0 < aval.size <= SHORT
+
+
+def is_split(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype == object
+
+
+def collect(entries: Iterable[Any], shape: tuple[int, ...]) -> np.ndarray:
+    return np.fromiter(entries, dtype=object).reshape(shape)
+
+
+def split(value: Any) -> np.ndarray:
+    """The entries of a short array, or of a scalar."""
+    if is_split(value):
+        return value
+    shape = np.shape(value)
+    if not shape:
+        return collect([value], ())
+    if isinstance(value, np.ndarray):
+        return collect(value.flat, shape)
+    flat = jnp.ravel(value)
+    return collect((lax.index_in_dim(flat, i, keepdims=False) for i in range(flat.size)), shape)
+
+
+def join(value: Any) -> Any:
+    """The inverse of `split`."""
+    if not is_split(value):
+        return value
+    return jnp.stack(list(value.flat)).reshape(value.shape) if value.shape else value.item()
+
+
+def each(function: Callable[..., Any], *values: Any) -> np.ndarray:
+    """Apply a function of scalars entry by entry, with broadcasting."""
+    arrays = np.broadcast_arrays(*map(split, values))
+    return collect(map(function, *(array.flat for array in arrays)), arrays[0].shape)
+
+
+def reduce(function: Callable[[list[Any]], Any], x: np.ndarray, axes: Iterable[int]) -> np.ndarray:
+    """Apply `function` to each list of entries along `axes`."""
+    axes = list(axes)
+    x = np.moveaxis(x, axes, range(-len(axes), 0))
+    shape = x.shape[: x.ndim - len(axes)]
+    return collect((function(list(x[(*at, ...)].flat)) for at in np.ndindex(shape)), shape)
+
+
+def larger(a: Any, b: Any) -> Any:
+    """The maximum in one instruction, which unlike `lax.max` need not pass on a NaN."""
+    return lax.select(lax.gt(b, a), b, a)
+
+
+def smaller(a: Any, b: Any) -> Any:
+    return lax.select(lax.lt(b, a), b, a)
+
+
+COMBINE: dict[str, Binary] = {
+    "reduce_sum": lax.add,
+    "reduce_max": larger,
+    "reduce_min": smaller,
+    "reduce_and": lax.bitwise_and,
+    "reduce_or": lax.bitwise_or,
+}
+
+
+def _first_best(better: Binary, x: np.ndarray, axes: Any, index_dtype: Any, **_: Any) -> Any:
+    def position(entries: list[Any]) -> Any:
+        best, at = entries[0], index_dtype.type(0)
+        for i, entry in enumerate(entries[1:], 1):
+            wins = better(entry, best)
+            best, at = lax.select(wins, entry, best), lax.select(wins, index_dtype.type(i), at)
+        return at
+
+    return reduce(position, x, axes)
+
+
+def _reduction(combine: Binary, x: np.ndarray, axes: Any, **_: Any) -> np.ndarray:
+    return reduce(functools.partial(functools.reduce, combine), x, axes)
+
+
+def _cumsum(x: np.ndarray, axis: int, reverse: bool, **_: Any) -> np.ndarray:
+    def running(line: np.ndarray) -> np.ndarray:
+        order = slice(None, None, -1 if reverse else 1)
+        return collect(itertools.accumulate(line[order], lax.add), line.shape)[order]
+
+    return np.apply_along_axis(running, axis, x)
+
+
+def _broadcast(x: np.ndarray, shape: Any, broadcast_dimensions: Any, **_: Any) -> np.ndarray:
+    new_axes = [axis for axis in range(len(shape)) if axis not in broadcast_dimensions]
+    return np.broadcast_to(np.expand_dims(x, new_axes), shape)
+
+
+def _slice(x: np.ndarray, start_indices: Any, limit_indices: Any, strides: Any, **_: Any) -> Any:
+    return x[(*map(slice, start_indices, limit_indices, strides or [1] * x.ndim), ...)]
+
+
+RULES: dict[str, Callable[..., np.ndarray]] = {
+    **{name: functools.partial(_reduction, combine) for name, combine in COMBINE.items()},
+    "argmax": functools.partial(_first_best, lax.gt),
+    "argmin": functools.partial(_first_best, lax.lt),
+    "broadcast_in_dim": _broadcast,
+    "concatenate": lambda *xs, dimension, **_: np.concatenate(xs, dimension),
+    "cumsum": _cumsum,
+    "iota": lambda dtype, shape, dimension, **_: split(np.indices(shape, dtype)[dimension]),
+    "reshape": lambda x, new_sizes, dimensions, **_: x.transpose(
+        dimensions or range(x.ndim)
+    ).reshape(new_sizes),
+    "slice": _slice,
+    "squeeze": lambda x, dimensions, **_: x.squeeze(tuple(dimensions)),
+    "stack": lambda *xs, axis, **_: np.stack(xs, axis),
+    "transpose": lambda x, permutation, **_: x.transpose(permutation),
+}
+"""JAX primitives of one result, over split operands and with JAX's own parameters."""
+
+ELEMENTWISE = frozenset(
+    {"abs", "add", "add_any", "and", "ceil", "clamp"}
+    | {"convert_element_type", "copy", "cos", "div", "eq", "erf", "erf_inv", "exp", "exp2"}
+    | {"expm1", "floor", "ge", "gt", "integer_pow", "is_finite", "le", "log", "log1p"}
+    | {"logistic", "lt", "max", "min", "mul", "ne", "neg", "not", "or", "pow", "rem", "round"}
+    | {"rsqrt", "select_n", "shift_left", "shift_right_arithmetic", "shift_right_logical"}
+    | {"sign", "sin", "sqrt", "square", "stop_gradient", "sub", "tanh", "xor"}
+)

@@ -1,0 +1,1 @@
+"""Sweeps: the only layer that schedules work or saves results."""

@@ -1,0 +1,138 @@
+"""Cutting sweeps into pieces, and keeping a bounded number of them in flight."""
+
+import concurrent.futures
+import functools
+import threading
+import uuid
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future
+from typing import Any, Protocol
+
+import cloudpickle
+import numpy as np
+
+from jaxvdbe.errors import whole_number
+from jaxvdbe.hypers import float_type
+from jaxvdbe.progress import progress_bar
+from jaxvdbe.sweeps import worker
+from jaxvdbe.sweeps.hardware import Hardware, Tile, local_hardware, tile_for
+from jaxvdbe.sweeps.plan import Plan
+
+MAX_WORKERS = 4096
+_ASSUMED_REMOTE_WORKERS = 16
+
+
+class Sink(Protocol):
+    """Where the results of one plan go."""
+
+    plan: Plan
+    streamed: bool
+
+    def missing(self) -> list[range]:
+        """The runs that are still to do."""
+
+    def put(self, start: int, results: dict[str, np.ndarray]) -> None:
+        """Take the results [run, ...] of the runs from number `start` on."""
+
+
+class Crew:
+    """The threads of this process, or the workers behind an executor."""
+
+    def __init__(self, workers: int | None, executor: Executor | None) -> None:
+        if workers is not None:
+            workers = whole_number("workers", workers, most=MAX_WORKERS)
+        if executor is not None and not isinstance(executor, Executor):
+            raise ValueError(
+                "executor must be a concurrent.futures.Executor, such as Dask's "
+                f"client.get_executor(), got {executor!r}"
+            )
+        self.executor = executor
+        self.hardware = executor.submit(_probe, _tag()).result() if executor else local_hardware()
+        self.size = workers or (_ASSUMED_REMOTE_WORKERS if executor else self.hardware.workers)
+
+    def fill(self, sinks: list[Sink], progress: bool | None) -> None:
+        """Do the missing runs of all sinks. An error or Ctrl-C stops the work within a slice."""
+        total = sum(sink.plan.runs for sink in sinks)
+        done = total - sum(len(runs) for sink in sinks for runs in sink.missing())
+        pool, stop = concurrent.futures.ThreadPoolExecutor(self.size), threading.Event()
+        flying: dict[Future, Callable[[Any], None]] = {}
+        with progress_bar(f"{total:,} runs", total, done=done, show=progress) as advance:
+
+            def watch(runs: float) -> None:
+                if stop.is_set():
+                    raise concurrent.futures.CancelledError
+                advance(runs)
+
+            try:
+                for future, deliver in self._submissions(sinks, pool, watch):
+                    flying[future] = deliver
+                    _land(flying, leave=2 * self.size)
+                _land(flying, leave=0)
+            finally:
+                stop.set()
+                for future in flying:
+                    future.cancel()
+                pool.shutdown(wait=False)
+
+    def _submissions(
+        self, sinks: list[Sink], pool: Executor, watch: Callable[[float], None]
+    ) -> Iterator[tuple[Future, Callable[[Any], None]]]:
+        sinks = [sink for sink in sinks if sink.missing()]
+        for sink, following in zip(sinks, [*sinks[1:], None], strict=False):
+            if following and not self.executor:
+                ahead = _piece(following.plan, range(1), self._tile(following))
+                yield pool.submit(worker.compile_ahead, ahead), lambda _: None
+            tile = self._tile(sink)
+            # Only the last plan ends in small pieces, so that the workers finish together.
+            for runs in _cut(sink.missing(), tile, 1 if following else 2 * self.size):
+                piece, put = _piece(sink.plan, runs, tile), functools.partial(sink.put, runs.start)
+                if self.executor:
+                    call = cloudpickle.dumps(piece), self.hardware.provenance, _tag()
+                    future = self.executor.submit(worker.run_remotely, *call)
+                    yield future, functools.partial(_count_and_put, watch, put)
+                else:
+                    yield pool.submit(worker.run_piece, piece, watch), put
+
+    def _tile(self, sink: Sink) -> Tile:
+        return tile_for(sink.plan, self.hardware, self.size, streamed=sink.streamed)
+
+
+def _tag() -> str:
+    return uuid.uuid4().hex
+
+
+def _probe(tag: str) -> Hardware:
+    return local_hardware()
+
+
+def _piece(plan: Plan, runs: range, tile: Tile) -> worker.Piece:
+    float64 = float_type() == np.float64
+    return worker.Piece(
+        plan.recording, plan.env, plan.first_setting, *plan.select(runs), tile, float64
+    )
+
+
+def _cut(missing: list[range], tile: Tile, shares: int) -> Iterator[range]:
+    """Pieces of whole tiles, each at most one of `shares` of what is left."""
+    left = sum(map(len, missing))
+    for runs in missing:
+        while runs:
+            size = min(tile.capacity, tile.lanes * -(-left // (shares * tile.lanes)), len(runs))
+            yield runs[:size]
+            runs, left = runs[size:], left - size
+
+
+def _count_and_put(
+    watch: Callable[[float], None], put: Callable[[Any], None], results: Any
+) -> None:
+    put(results)
+    watch(len(results["steps"]))
+
+
+def _land(flying: dict[Future, Callable[[Any], None]], *, leave: int) -> None:
+    """Deliver results until at most `leave` pieces are in flight."""
+    while len(flying) > leave:
+        # The timeout lets Ctrl-C through on Windows.
+        done, _ = concurrent.futures.wait(flying, 0.5, concurrent.futures.FIRST_COMPLETED)
+        for future in done:
+            flying.pop(future)(future.result())

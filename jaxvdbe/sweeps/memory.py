@@ -1,0 +1,45 @@
+"""Results that are kept in memory."""
+
+import numpy as np
+import psutil
+import xarray as xr
+
+from jaxvdbe.sweeps import describe
+from jaxvdbe.sweeps.plan import Plan
+
+
+def check_room(plans: list[Plan]) -> None:
+    needed = sum(plan.runs * plan.result_bytes for plan in plans)
+    if needed > (free := 0.8 * psutil.virtual_memory().available):
+        raise ValueError(
+            f"the results need {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB can be "
+            "spared: stream them to a store with out=, or average episodes with bin="
+        )
+
+
+class MemorySink:
+    streamed = False
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.arrays = {
+            name: np.empty((plan.runs, *variable.shape), variable.dtype)
+            for name, variable in plan.variables.items()
+        }
+
+    def missing(self) -> list[range]:
+        return [range(self.plan.runs)]
+
+    def put(self, start: int, results: dict[str, np.ndarray]) -> None:
+        for name, result in results.items():
+            self.arrays[name][start : start + len(result)] = result
+
+    def dataset(self, provenance: dict[str, str]) -> xr.Dataset:
+        plan = self.plan
+        variables = {
+            name: (plan.dimensions(name), array.reshape(plan.shape + array.shape[1:]))
+            for name, array in self.arrays.items()
+        }
+        return xr.Dataset(
+            variables, describe.coordinates(plan), describe.attributes(plan, provenance)
+        )

@@ -1,0 +1,66 @@
+"""Checks of what every entry point is given."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxvdbe.envs.base import Environment, check_size
+from jaxvdbe.errors import whole_number
+from jaxvdbe.hypers import Method, check_static_fields
+from jaxvdbe.learners import Learner
+from jaxvdbe.noise import key_words
+from jaxvdbe.strategies import Strategy
+from jaxvdbe.training.agent import Agent
+
+MAX_SEED = 2**32 - 1
+MAX_SEEDS = 10_000_000
+
+
+def checked_agent(env: Environment, learner: Learner, strategy: Strategy, *, axes: bool) -> Agent:
+    """The learner and strategy with float arrays for numbers, or a ValueError naming the field."""
+    check_environment_fields(env)
+    _check_kind("learner", learner, Learner)
+    _check_kind("strategy", strategy, Strategy)
+    agent = Method(learner, strategy).checked(axes=axes)
+    agent.learner.check_task(env)
+    return agent
+
+
+def check_environment_fields(env: Environment) -> None:
+    _check_kind("env", env, Environment)
+    for name in ("states", "actions", "max_steps"):
+        if not isinstance(getattr(env, name, None), int | np.integer):
+            raise ValueError(f"{type(env).__name__} must have an int `{name}`")
+    check_size(env.states, env.actions, env.max_steps)
+    check_static_fields(env)
+
+
+def _check_kind(name: str, value: Any, kind: type) -> None:
+    if not isinstance(value, kind):
+        hint = f": call it, as in {value.__name__}()" if hasattr(value, "__name__") else ""
+        raise ValueError(f"{name} must be an instance of {kind.__name__}, got {value!r}{hint}")
+
+
+def seed_numbers(seeds: Any) -> np.ndarray:
+    """The uint32 numbers of the seeds, from a count or from the numbers themselves."""
+    if not isinstance(seeds, Iterable) or getattr(seeds, "ndim", 1) == 0 or isinstance(seeds, str):
+        return np.arange(whole_number("seeds", seeds, most=MAX_SEEDS), dtype=np.uint32)
+    if not 1 <= len(seeds) <= MAX_SEEDS:  # type: ignore[arg-type]
+        raise ValueError(f"seeds must hold from 1 to {MAX_SEEDS:,} numbers")
+    numbers = np.asarray(seeds)
+    if numbers.dtype.kind not in "iu" or numbers.ndim > 1:
+        numbers = np.array([whole_number("seeds", s, least=0, most=MAX_SEED) for s in seeds])
+    for extreme in numbers.min(), numbers.max():
+        whole_number("seeds", extreme, least=0, most=MAX_SEED)
+    distinct, counts = np.unique(numbers, return_counts=True)
+    for seed in distinct[counts > 1]:
+        raise ValueError(f"seeds repeats the number {seed}")
+    return numbers.astype(np.uint32)
+
+
+def seed_words(key: Array, seeds: Any) -> tuple[Array, Array]:
+    """The keys `fold_in(key, seed)`, as two uint32 arrays [seed]."""
+    return jax.vmap(lambda seed: key_words(jax.random.fold_in(key, seed)))(seeds)
