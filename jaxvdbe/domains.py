@@ -31,17 +31,29 @@ class Domain:
     def at_bound(self, x: Any) -> Any:
         return (x == self.low) | (x == self.high)
 
-    def to_free(self, x: Array) -> Array:
+    def to_free(self, x: Any, xp: Any = jnp) -> Any:
         """Map the inside of the interval onto all real numbers: by logit, log or not at all."""
         if np.isfinite(self.high):
-            return jnp.log(x - self.low) - jnp.log(self.high - x)
-        return jnp.log(x - self.low) if np.isfinite(self.low) else x
+            return xp.log(x - self.low) - xp.log(self.high - x)
+        return xp.log(x - self.low) if np.isfinite(self.low) else x
+
+    def clip_free(self, u: Array) -> Array:
+        """Keep the free variable where float32 does not round its value to a bound."""
+        if np.isfinite(self.high):
+            return jnp.clip(u, -60, 14)
+        return jnp.clip(u, -60, 60) if np.isfinite(self.low) else u
 
     def from_free(self, u: Array) -> Array:
         """The inverse of `to_free`."""
         if np.isfinite(self.high):
             return self.low + (self.high - self.low) * jax.nn.sigmoid(u)
         return self.low + jnp.exp(u) if np.isfinite(self.low) else u
+
+    def stretch(self, x: Array) -> Array:
+        """dx/du, where u is the free variable."""
+        if np.isfinite(self.high):
+            return (x - self.low) * (self.high - x) / (self.high - self.low)
+        return x - self.low if np.isfinite(self.low) else jnp.ones_like(x)
 
 
 REAL = Domain()

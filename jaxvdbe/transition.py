@@ -30,7 +30,7 @@ class Transition(NamedTuple):
     next_state: Array  # the true successor, also when the episode ends
     terminated: Array
     truncated: Array  # cut off by the step limit, and not terminated
-    first: Array  # the first step of its episode
+    first: Any = None  # the first step of its episode
     next_action: Any = None  # drawn in the successor before the update; Sarsa bootstraps from it
     coin: Any = None  # a uniform number in [0, 1) for the learner's own use
 

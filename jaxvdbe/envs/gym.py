@@ -1,5 +1,6 @@
 """Tasks from Gymnasium environments that have a transition table."""
 
+import inspect
 import warnings
 from typing import Any
 
@@ -9,7 +10,7 @@ from jaxvdbe.envs.base import Layout
 from jaxvdbe.envs.grids import CLIFF_LAYOUT, LAKE_MOVES
 from jaxvdbe.envs.outcomes import Outcomes, build_task
 from jaxvdbe.envs.tabular import TabularTask
-from jaxvdbe.errors import flag
+from jaxvdbe.errors import choose, flag
 
 DEFAULT_MAX_STEPS = 10_000
 """The step limit of an environment that has none."""
@@ -58,9 +59,25 @@ def _make(name: str, options: dict[str, Any]) -> Any:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)  # The error says the same.
-            return gymnasium.make(name, **options)
+            return gymnasium.make(name, **_checked_options(gymnasium, name, options))
     except (gymnasium.error.Error, ImportError, KeyError, TypeError) as error:
-        raise ValueError(f"Gymnasium cannot make {name!r} with {options}: {error}") from None
+        given = f" with {options}" if options else ""
+        raise ValueError(f"Gymnasium cannot make {name!r}{given}: {error}") from None
+
+
+def _checked_options(gymnasium: Any, name: str, options: dict[str, Any]) -> dict[str, Any]:
+    """Refuse a misspelt option by the nearest one, and text where a flag belongs."""
+    if not options or name not in gymnasium.registry:
+        return options
+    maker = gymnasium.registry[name].entry_point
+    maker = maker if callable(maker) else gymnasium.envs.registration.load_env_creator(maker)
+    own = inspect.signature(maker).parameters
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in own.values()):
+        return options
+    known = [*own, "max_episode_steps", "disable_env_checker", "max_steps", "action_mask"]
+    named = {choose(key, known, f"option of {name}"): value for key, value in options.items()}
+    flags = [key for key in named if key in own and isinstance(own[key].default, bool)]
+    return named | {key: flag(key, named[key]) for key in flags}
 
 
 def _step_limits(env: Any, name: str) -> list[int]:

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxvdbe.envs.base import Environment
+from jaxvdbe.errors import flag
 from jaxvdbe.learners.base import OnPolicy, TableLearner, Update, moved, with_entry
 from jaxvdbe.transition import Lesson
 
@@ -42,6 +43,9 @@ class QLearning(OneStep):
     """
 
     draw_before_update: bool = dataclasses.field(default=False, kw_only=True)
+
+    def check(self) -> None:
+        flag("draw_before_update", self.draw_before_update)
 
     @property
     def acts_before_update(self) -> bool:

@@ -78,6 +78,7 @@ def attributes(plan: Plan, provenance: dict[str, str]) -> dict[str, Any]:
     found = provenance | {
         "learner": plan.labels[0],
         "strategy": plan.labels[1],
+        "position": plan.position,
         "task": described["task"]["name"],
         "max_steps": int(env.max_steps),
         "episodes": plan.recording.episodes,

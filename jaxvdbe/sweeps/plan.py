@@ -13,6 +13,7 @@ import numpy as np
 from jaxvdbe.component import Component, is_built_in, snake_name
 from jaxvdbe.envs.base import Environment
 from jaxvdbe.hypers import is_traced
+from jaxvdbe.noise import sweep_words
 from jaxvdbe.training.agent import Agent
 from jaxvdbe.training.contracts import check_environment, check_strategy
 from jaxvdbe.training.inputs import checked_agent, seed_numbers
@@ -32,6 +33,7 @@ class Plan:
     seeds: np.ndarray
     recording: Recording
     labels: tuple[str, str]
+    position: int  # among the plans of its study
 
     @functools.cached_property
     def axes(self) -> dict[str, np.ndarray]:
@@ -48,7 +50,7 @@ class Plan:
     @property
     def group(self) -> str:
         """Where its results lie in a store."""
-        return "/".join(map(_folder_name, self.labels))
+        return "/".join(map(folder_name, self.labels))
 
     @property
     def typical_steps(self) -> int:
@@ -77,8 +79,12 @@ class Plan:
     def dimensions(self, variable: str) -> tuple[str, ...]:
         return (*self.axes, "seed", *DIMENSIONS[variable.removeprefix("final_")])
 
-    def select(self, runs: range) -> tuple[dict[str, np.ndarray], np.ndarray]:
-        """Every hyper-parameter, and the seed, of each of `runs`."""
+    @functools.cached_property
+    def words(self) -> tuple[np.ndarray, np.ndarray]:
+        return sweep_words(self.seeds)
+
+    def select(self, runs: range) -> tuple[dict[str, np.ndarray], tuple[np.ndarray, np.ndarray]]:
+        """Every hyper-parameter, and the key, of each of `runs`."""
         *settings, seed = np.unravel_index(np.arange(runs.start, runs.stop), self.shape)
         values = {
             name: np.broadcast_to(v, len(runs)) for name, v in self.first_setting.values().items()
@@ -86,11 +92,11 @@ class Plan:
         swept = {
             name: axis[at] for (name, axis), at in zip(self.axes.items(), settings, strict=True)
         }
-        return values | swept, self.seeds[seed]
+        return values | swept, (self.words[0][seed], self.words[1][seed])
 
 
 def by_variable(run: Any) -> dict[str, Any]:
-    """The fields of a `Run` that are filled. ε(s) is `final_epsilon`, as `epsilon` may be an axis."""
+    """The filled fields of a `Run`. ε(s) is `final_epsilon`, as `epsilon` may be an axis."""
     filled = {name: value for name, value in run._asdict().items() if value is not None}
     return {"final_epsilon" if name == "epsilon" else name: value for name, value in filled.items()}
 
@@ -116,7 +122,10 @@ def make_plans(
             "a sweep cannot be traced: use train_grid under jit, mean_return under grad"
         )
     numbers, recording = seed_numbers(seeds), Recording.checked(env, episodes, bin, record)
-    plans = [Plan(env, agent, numbers, recording, labels) for labels, agent in agents.items()]
+    plans = [
+        Plan(env, agent, numbers, recording, labels, position)
+        for position, (labels, agent) in enumerate(agents.items())
+    ]
     if (runs := sum(plan.runs for plan in plans)) > MAX_RUNS:
         raise ValueError(
             f"{runs:,} runs are past the limit of {MAX_RUNS:,}: use fewer seeds or values"
@@ -147,14 +156,14 @@ def check_labels(kind: str, labels: list[str]) -> None:
     for label in labels:
         if not isinstance(label, str) or not label.strip():
             raise ValueError(f"the label of a {kind} must be text, got {label!r}")
-        if (folder := _folder_name(label).casefold()) in seen:
+        if (folder := folder_name(label).casefold()) in seen:
             raise ValueError(
                 f"{kind} {label!r} cannot be told from {seen[folder]!r}: give each its own label"
             )
         seen[folder] = label
 
 
-def _folder_name(label: str) -> str:
+def folder_name(label: str) -> str:
     """The label, less what a file system or Zarr would misread."""
     return re.sub(r'[\x00-\x1f/\\:*?"<>|]|^[. ]|[. ]$', "_", label[:60])
 

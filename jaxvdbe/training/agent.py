@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -31,6 +32,16 @@ class Learned(NamedTuple):
     transition: Transition  # with its `next_action`
     choice: Choice  # of the action to execute in the successor
     change: Array
+
+
+def with_fixed_types(tree: Any) -> Any:
+    """A loop's carry needs arrays of fixed types, where a Python number would adapt."""
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.asarray(leaf).dtype), tree)
+
+
+def initial_tables(env: Environment, agent: Agent) -> tuple[Any, Any]:
+    """The learner's values and the strategy's memory at the start of a run."""
+    return with_fixed_types((agent.learner.init(env), agent.strategy.init(env.states, env.actions)))
 
 
 def view_of(values: Any, env: Environment, learner: Learner, state: Array, episode: Any) -> View:

@@ -22,6 +22,11 @@ from jaxvdbe.training.recording import Recording, Run
 from jaxvdbe.training.turns import State, before_first_turn, select, turn
 from jaxvdbe.transition import Transition
 
+_SAMPLED = (
+    "a sampled run has no useful derivative: use jaxvdbe.mean_return for the gradient of the "
+    "expected return, or jaxvdbe.log_likelihood for that of recorded behaviour"
+)
+
 
 def init(key: Array, env: Environment, learner: Learner, strategy: Strategy) -> State:
     """The state at the start of the first episode, with its first action drawn."""
@@ -85,22 +90,21 @@ def _static_seeds(seeds: Any) -> Any:
     return seeds
 
 
-def _no_derivative(function: Callable[..., Any], static: tuple[int, ...] = ()) -> Any:
+def no_derivative(
+    function: Callable[..., Any], static: tuple[int, ...] = (), reason: str = _SAMPLED
+) -> Any:
     """Sampled actions do not move with a parameter, so JAX's derivative would be a wrong 0."""
     guarded = jax.custom_jvp(function, nondiff_argnums=static)
 
     @guarded.defjvp
     def _(*arguments: Any) -> Any:
-        raise TypeError(
-            "a sampled run has no useful derivative: use jaxvdbe.mean_return for the gradient of "
-            "the expected return, or jaxvdbe.log_likelihood for that of recorded behaviour"
-        )
+        raise TypeError(reason)
 
     return guarded
 
 
 def _compiled(function: Callable[..., Run]) -> Callable[..., Run]:
-    return tuned_jit(_no_derivative(function, (0,)), static_argnums=0)
+    return tuned_jit(no_derivative(function, (0,)), static_argnums=0)
 
 
 def _one_turn(state: State, env: Environment, agent: Agent) -> tuple[State, Transition]:
@@ -112,13 +116,13 @@ def _one_turn(state: State, env: Environment, agent: Agent) -> tuple[State, Tran
 
 
 @jax.jit
-@_no_derivative
+@no_derivative
 def first_state(key: Array, env: Environment, agent: Agent) -> State:
     return _one_turn(before_first_turn(key_words(key), env, agent), env, agent)[0]
 
 
 @jax.jit
-@_no_derivative
+@no_derivative
 def next_state(state: State, env: Environment, agent: Agent) -> tuple[State, Transition]:
     state, transition = _one_turn(state, env, agent)
     reset = _one_turn(state, env, agent)[0]._replace(values=state.values, memory=state.memory)

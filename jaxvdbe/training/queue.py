@@ -9,12 +9,13 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxvdbe.envs.base import Environment
-from jaxvdbe.lanes import as_one_kernel, fuses_loops
+from jaxvdbe.lanes import as_one_kernel, fuses_loops, in_any_lane
 from jaxvdbe.training.agent import Agent
 from jaxvdbe.training.loop import Loop, Progress
 
 FOREVER = 2**31 - 1
 _IDLE = -1
+_CPU_CACHE_BYTES = 2**19
 _CPU_TILE_BYTES = 2**25
 
 
@@ -60,20 +61,19 @@ def size_in_bytes(shapes: Any) -> int:
 
 def cpu_lanes(runs: int, bytes_each: int) -> int:
     """How many lanes suit one core. A few runs go faster one by one than as a short vector."""
-    most = min(128 if fuses_loops() else 512, _CPU_TILE_BYTES // bytes_each)
+    in_cache = min(max(_CPU_CACHE_BYTES // bytes_each, 16), 128)
+    most = min(in_cache if fuses_loops() else 512, _CPU_TILE_BYTES // bytes_each)
     if min(runs, most) <= 2:
         return 1
     return min(max(8, 1 << (runs - 1).bit_length()), 1 << most.bit_length() - 1)
 
 
-def empty_queue(
-    shapes: tuple[Progress, Any], lanes: int, runs: int, zeros: Any = jnp.zeros
-) -> Queue:
+def empty_queue(shapes: tuple[Progress, Any], lanes: int, runs: int) -> Queue:
     def stacked(tree: Any, count: int) -> Any:
-        return jax.tree.map(lambda leaf: zeros((count, *leaf.shape), leaf.dtype), tree)
+        return jax.tree.map(lambda leaf: jnp.zeros((count, *leaf.shape), leaf.dtype), tree)
 
-    job = zeros(lanes, "int32") + _IDLE
-    return Queue(zeros((), "int32"), job, stacked(shapes[0], lanes), stacked(shapes[1], runs))
+    job = jnp.full(lanes, _IDLE, jnp.int32)
+    return Queue(jnp.int32(0), job, stacked(shapes[0], lanes), stacked(shapes[1], runs))
 
 
 def work(
@@ -104,7 +104,7 @@ def work(
 
         def worth_going_on(carry: tuple[Progress, Array, Array]) -> Array:
             progress, blocks, waited = carry
-            return running(progress).any() & (blocks > 0) & (waited < patience)
+            return in_any_lane(running(progress).any() & (waited < patience)) & (blocks > 0)
 
         def one_block(carry: tuple[Progress, Array, Array]) -> tuple[Progress, Array, Array]:
             progress, blocks, waited = carry
@@ -130,7 +130,9 @@ def work(
         return Queue(started, jnp.where(done == _IDLE, job, _IDLE), progress, results), blocks
 
     return lax.while_loop(
-        lambda carry: carry[0].is_busy(jobs) & (carry[1] > 0), one_round, (queue, jnp.int32(blocks))
+        lambda carry: in_any_lane(carry[0].is_busy(jobs)) & (carry[1] > 0),
+        one_round,
+        (queue, jnp.int32(blocks)),
     )
 
 

@@ -12,7 +12,7 @@ from jax import Array, lax
 from jaxvdbe import rows
 from jaxvdbe.envs.base import Environment
 from jaxvdbe.noise import ACTION_STREAM, LEARNER_STREAM, Noise
-from jaxvdbe.training.agent import Agent, learn
+from jaxvdbe.training.agent import Agent, initial_tables, learn, with_fixed_types
 from jaxvdbe.transition import Transition
 
 
@@ -43,8 +43,8 @@ class Report(NamedTuple):
 
 def before_first_turn(words: tuple[Array, Array], env: Environment, agent: Agent) -> State:
     zero = jnp.int32(0)
-    tables = agent.learner.init(env), agent.strategy.init(env.states, env.actions)
-    values, memory, inner = jax.tree.map(_strong, (*tables, env.init(Noise(words, -1, 0))))
+    values, memory = initial_tables(env, agent)
+    inner = with_fixed_types(env.init(Noise(words, -1, 0)))
     return State(values, memory, inner, zero, zero, zero, zero, jnp.bool(True), words)
 
 
@@ -88,9 +88,3 @@ def turn(state: State, env: Environment, agent: Agent, episodes: Any) -> tuple[S
 def select(flag: Array, chosen: Any, other: Any) -> Any:
     """One of two pytrees. Leaves that they share are not copied."""
     return jax.tree.map(lambda a, b: a if a is b else jnp.where(flag, a, b), chosen, other)
-
-
-def _strong(leaf: Any) -> Array:
-    """A loop's carry needs fixed types, where a Python number would adapt."""
-    leaf = jnp.asarray(leaf)
-    return leaf.astype(leaf.dtype) if leaf.weak_type else leaf

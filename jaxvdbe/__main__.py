@@ -1,0 +1,6 @@
+"""`python -m jaxvdbe`."""
+
+from jaxvdbe.cli.main import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,141 @@
+"""What the plots share: colours that colour-blind readers tell apart, labels and legends."""
+
+import math
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+
+from jaxvdbe.analysis.results import axes_of
+
+OKABE_ITO = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"
+DASHES = "-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)), (0, (3, 1, 1, 1, 1, 1))
+MARKERS = "os^Dv"
+MAX_LINES = 30
+
+_SYMBOLS = {"alpha": "α", "gamma": "γ", "epsilon": "ε", "sigma": "σ", "tau": "τ", "delta": "δ"}
+_SYMBOLS |= {"lambda_": "λ", "omega": "ω", "q_init": "Q₀"}
+_NAMES = {
+    **{"q_learning": "Q-learning", "sarsa": "Sarsa", "expected_sarsa": "Expected Sarsa"},
+    **{"double_q_learning": "Double Q", "sarsa_lambda": "Sarsa(λ)", "greedy": "Greedy"},
+    **{"state_value_td": "State values", "linear_q_learning": "Linear Q", "ucb": "UCB"},
+    **{"linear_sarsa": "Linear Sarsa", "epsilon_greedy": "ε-greedy", "softmax": "Softmax"},
+    **{"max_boltzmann": "Max-Boltzmann", "vdbe": "VDBE", "vdbe_softmax": "VDBE-Softmax"},
+    **{"decaying_epsilon": "Decaying ε", "mellowmax": "Mellowmax", "epsilon_bmc": "ε-BMC"},
+}
+
+
+def axes_or_new(ax: Axes | None, size: tuple[float, float] = (7.5, 4.5)) -> Axes:
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(figsize=size, layout="constrained")[1]
+    return ax
+
+
+def symbol(axis: str) -> str:
+    return _SYMBOLS.get(axis, axis)
+
+
+def display_name(label: str) -> str:
+    """A built-in name as the literature spells it. A user's label is kept from becoming maths."""
+    return textwrap.fill(_NAMES.get(label, label), 36).replace("$", r"\$")
+
+
+def pair_names(found: Sequence[xr.Dataset]) -> list[str]:
+    """What tells each pair from the others."""
+    kinds = [k for k in ("learner", "strategy") if len({pair.attrs[k] for pair in found}) > 1]
+    return [", ".join(display_name(pair.attrs[kind]) for kind in kinds) for pair in found]
+
+
+def title(found: Sequence[xr.Dataset]) -> str:
+    """What all pairs have in common."""
+    kinds = [k for k in ("learner", "strategy") if len({pair.attrs[k] for pair in found}) == 1]
+    return " with ".join(display_name(found[0].attrs[kind]) for kind in kinds)
+
+
+def line_styles(count: int, *, ordered: bool) -> list[dict[str, Any]]:
+    """Dark to light for values in order, with neighbours dashed apart where there are many."""
+    if ordered and count > 1:
+        colours = matplotlib.colormaps["viridis"](np.linspace(0, 0.88, count))
+        dashes = 1 if count <= 7 else 3
+        return [{"color": c, "linestyle": DASHES[i % dashes]} for i, c in enumerate(colours)]
+    size = len(OKABE_ITO)
+    return [
+        {"color": OKABE_ITO[i % size], "linestyle": DASHES[i // size % 5]} for i in range(count)
+    ]
+
+
+def thinned(count: int) -> np.ndarray:
+    """Evenly spaced positions among `count` lines, as many as stay readable."""
+    return np.linspace(0, count - 1, min(count, MAX_LINES)).round().astype(int)
+
+
+def dress(ax: Axes, x: str, y: str) -> None:
+    ax.set(xlabel=x, ylabel=y)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.grid(color="0.92", linewidth=0.6)
+    ax.set_axisbelow(True)
+
+
+def add_legend(ax: Axes, lines: list[Any], total: int) -> None:
+    """Beside the axes. The labels are passed by hand, or one that starts with _ would be lost."""
+    lines = [line for line in lines if line.get_gid()]
+    if lines:
+        ax.legend(
+            lines,
+            [line.get_gid() for line in lines],
+            title=f"{MAX_LINES} of {total:,} shown" if total > MAX_LINES else None,
+            loc="upper left",
+            bbox_to_anchor=(1.01, 1),
+            frameon=False,
+            fontsize="small" if len(lines) <= 16 else 6.5,
+            labelspacing=0.5 if len(lines) <= 16 else 0.25,
+            handlelength=2.8,
+            borderaxespad=0,
+        )
+
+
+def add_optimum(ax: Axes, optimum: float | None) -> list[Any]:
+    if optimum is None:
+        return []
+    line = ax.axhline(optimum, color="0.35", linewidth=0.8, linestyle=(0, (6, 3)), zorder=1)
+    line.set(label="optimum", gid=f"optimum, {optimum:.4g}")
+    return [line]
+
+
+def line_label(name: str, values: dict[str, Any], diverged: int) -> str:
+    parts = [name, *(f"{symbol(axis)} = {value:.4g}" for axis, value in values.items())]
+    return ", ".join(filter(None, parts)) + (f" ({diverged:,} diverged)" if diverged else "")
+
+
+def some_settings(
+    found: Sequence[xr.Dataset], along: Sequence[str | None] | None = None
+) -> tuple[list[tuple[str, dict[str, Any], xr.Dataset]], int]:
+    """(pair's name, values of axes, runs) for the lines to draw, and how many there could be.
+
+    `along` names for each pair an axis that a line runs along, and that is therefore not split.
+    """
+    found = [pair.sortby(axes) if (axes := _unsorted(pair)) else pair for pair in found]
+    keep = along or [None] * len(found)
+    split = [
+        [a for a in axes_of(pair) if a != kept] for pair, kept in zip(found, keep, strict=True)
+    ]
+    shapes = [[pair.sizes[a] for a in axes] for pair, axes in zip(found, split, strict=True)]
+    starts, names = np.cumsum([0, *map(math.prod, shapes)]), pair_names(found)
+    settings = []
+    for line in thinned(starts[-1]):
+        i = int(np.searchsorted(starts, line, side="right")) - 1
+        runs = found[i].isel(
+            dict(zip(split[i], np.unravel_index(line - starts[i], shapes[i]), strict=True))
+        )
+        settings.append((names[i], {axis: runs[axis].item() for axis in split[i]}, runs))
+    return settings, int(starts[-1])
+
+
+def _unsorted(pair: xr.Dataset) -> list[str]:
+    return [axis for axis in axes_of(pair) if (np.diff(pair[axis]) < 0).any()]

@@ -1,0 +1,127 @@
+"""Reading results in pieces, so that a large store never has to fit in memory."""
+
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from jaxvdbe.errors import choose, whole_number
+from jaxvdbe.sweeps import chunks
+
+Results = xr.Dataset | xr.DataTree | str | os.PathLike[str] | list[Any]
+"""What `sweep` or `study` returned or a selection of it, a store's path, or a list of these."""
+
+_SLAB_VALUES = 2**21
+_PER_RUN = ("seed", "episode", "state", "action")
+
+
+def pairs(results: Results) -> list[xr.Dataset]:
+    """One Dataset for each pair of a learner and a strategy."""
+    if isinstance(results, list | tuple):
+        return [pair for result in results for pair in pairs(result)]
+    if isinstance(results, str | os.PathLike):
+        from jaxvdbe.sweeps.store import open_store
+
+        results = open_store(results)
+    if isinstance(results, xr.DataTree):
+        found = [node.to_dataset() for node in results.leaves]
+        return pairs(sorted(found, key=lambda pair: pair.attrs.get("position", 0)))
+    if not (isinstance(results, xr.Dataset) and "settings" in results.attrs):
+        raise ValueError(
+            f"expected results of sweep or study, or a store's path, got {type(results).__name__}"
+        )
+    for name in ("seed", "episode"):
+        if name not in results.coords:
+            raise ValueError(f"these results have no {name}: pass them before averaging over it")
+    # A selected value stays an axis, of length 1, so that tables and legends still name it.
+    return [results.expand_dims([name for name, x in results.coords.items() if not x.ndim])]
+
+
+def axes_of(pair: xr.Dataset) -> list[str]:
+    return [str(name) for name in pair.returns.dims if name not in _PER_RUN]
+
+
+def swept_axes(pair: xr.Dataset) -> list[str]:
+    """The axes that have several values."""
+    return [axis for axis in axes_of(pair) if pair.sizes[axis] > 1]
+
+
+def selected(results: Results, selection: Mapping[str, Any]) -> list[xr.Dataset]:
+    """The part of `results` with a `learner`, a `strategy` and values of axes, as far as given."""
+    found = pairs(results)
+    for name, value in selection.items():
+        if name in ("learner", "strategy"):
+            label = choose(value, {pair.attrs[name]: None for pair in found}, name)
+            found = [pair for pair in found if pair.attrs[name] == label]
+        else:
+            name = choose(name, {axis: None for pair in found for axis in axes_of(pair)}, "axis")
+            hits = [(p, np.isclose(p[name], value, 1e-6, 0)) for p in found if name in axes_of(p)]
+            found = [pair.isel({name: hit}) for pair, hit in hits if hit.any()]
+        if not found:
+            raise ValueError(f"no setting has {name} = {value}")
+    return found
+
+
+def slabs(pair: xr.Dataset, variable: str) -> Iterator[tuple[chunks.Region, np.ndarray]]:
+    """A variable [*axes, seed, ...] in float64, in boxes of runs that cover it in order."""
+    runs = [*axes_of(pair), "seed"]
+    array = pair[variable].variable
+    shape = tuple(pair.sizes[name] for name in runs)
+    most = _SLAB_VALUES * int(np.prod(shape)) // max(array.size, 1)
+    for region in chunks.regions(shape, chunks.chunk_shape(shape, most)):
+        slab = array.isel(dict(zip(runs, region, strict=True))).load()
+        yield region, slab.transpose(*runs, ...).values.astype(float)
+
+
+def bin_sizes(pair: xr.Dataset) -> np.ndarray:
+    """The episodes behind each point of a curve."""
+    return np.minimum(pair.attrs["bin"], pair.attrs["episodes"] - pair.episode.values)
+
+
+def window(pair: xr.Dataset, last: int | None) -> np.ndarray:
+    """The episodes of each bin that are among the `last`, which is all of the bin or none."""
+    sizes = bin_sizes(pair)
+    if last is None:
+        return sizes
+    from_end = sizes[::-1].cumsum()[::-1]
+    if whole_number("last", last, most=int(from_end[0])) not in from_end:
+        near = from_end[abs(from_end - last).argmin()]
+        raise ValueError(
+            f"last = {last} would split a bin of {sizes[0]} episodes: {near} would not"
+        )
+    return np.where(from_end <= last, sizes, 0)
+
+
+def default_last(pair: xr.Dataset) -> int:
+    """An eighth of the episodes, such as the paper's 50 of 400, rounded up to whole bins."""
+    from_end = bin_sizes(pair)[::-1].cumsum()
+    return int(from_end[np.searchsorted(from_end, from_end[-1] / 8)])
+
+
+def scores(pair: xr.Dataset, *lasts: int | None) -> list[np.ndarray]:
+    """Each run's mean return [*axes, seed] in each window. It is NaN for a diverged run."""
+    weights = [window(pair, last) for last in lasts]
+    found = [np.empty([pair.sizes[name] for name in (*axes_of(pair), "seed")]) for _ in lasts]
+    for region, returns in slabs(pair, "returns"):
+        for score, weight in zip(found, weights, strict=True):
+            score[region] = (returns * weight).sum(-1) / weight.sum()
+    return found
+
+
+def over_seeds(pair: xr.Dataset, variable: str, transform: Any = None) -> tuple[np.ndarray, ...]:
+    """One setting's count, mean and standard error [...] over the seeds that did not diverge."""
+    pair = pair.squeeze(axes_of(pair))
+    count = mean = squares = np.zeros(())
+    for region, slab in slabs(pair, variable):
+        slab = slab[~pair.diverged.variable[region].values]
+        slab = transform(slab) if transform else slab
+        # Chan's merge of two samples' means and squared deviations.
+        centre = slab.sum(0) / max(len(slab), 1)
+        gap, share = centre - mean, len(slab) / np.maximum(count + len(slab), 1)
+        squares = squares + ((slab - centre) ** 2).sum(0) + gap**2 * count * share
+        count, mean = count + len(slab), mean + gap * share
+    with np.errstate(divide="ignore", invalid="ignore"):
+        error = np.sqrt(squares / (count - 1) / count)
+    return count, np.where(count > 0, mean, np.nan), np.where(count > 1, error, np.nan)

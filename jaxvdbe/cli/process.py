@@ -1,0 +1,76 @@
+"""How the command line sets up its own process, and how it ends."""
+
+import contextlib
+import errno
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+REFUSED, FAILED, INTERRUPTED = 2, 1, 130
+_NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
+_CACHE_BYTES = 2**29
+
+
+@contextlib.contextmanager
+def plain_messages() -> Iterator[None]:
+    """Turn refusals, warnings and Ctrl-C into one line each."""
+    for stream in sys.stdout, sys.stderr:
+        stream.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
+    warnings.showwarning = lambda message, *_, **__: _say(f"Warning: {message}")
+    signal.signal(signal.SIGINT, _interrupt)
+    try:
+        yield
+    except ValueError as error:
+        _end(REFUSED, f"Error: {error}")
+    except OSError as error:
+        if error.errno in _NO_ROOM:
+            _end(FAILED, f"Error: {error.strerror}. Make room, and run the same command to go on")
+        _end(
+            REFUSED,
+            f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}",
+        )
+
+
+def _interrupt(*_: Any) -> None:
+    """A store is safe to leave at any moment, so nothing waits for the workers."""
+    cursor = "\x1b[?25h\n" if os.isatty(2) else ""
+    os.write(2, f"{cursor}Interrupted. A store goes on with the same command.\n".encode())
+    os._exit(INTERRUPTED)
+
+
+def _say(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def _end(status: int, message: str) -> None:
+    _say(message)
+    sys.exit(status)
+
+
+def check_writable(folder: Path) -> None:
+    """Refuse before the work, and without making the folder."""
+    nearest = next(
+        path for path in (folder.absolute(), *folder.absolute().parents) if path.exists()
+    )
+    if not nearest.is_dir():
+        raise ValueError(f"cannot write to {folder}: {nearest} is a file, not a folder")
+    if not os.access(nearest, os.W_OK):
+        raise ValueError(f"cannot write to {folder}: no permission for {nearest}")
+
+
+def cache_programs() -> None:
+    """Keep compiled programs between commands, in JAX's cache folder or else the user's."""
+    import jax
+
+    if not jax.config.jax_compilation_cache_dir:
+        jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("jaxvdbe"))
+        jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    # A cache that cannot be used only costs time.
+    warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")

@@ -1,0 +1,85 @@
+"""`jaxvdbe tune`: what to tune in a sweep file, and the report."""
+
+import itertools
+import textwrap
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxvdbe.analysis.gradients import parameter_names
+from jaxvdbe.cli import reading
+from jaxvdbe.cli.sweep_file import SweepFile
+from jaxvdbe.errors import choose, finite_number
+from jaxvdbe.learners.linear import OPTIMIZERS
+from jaxvdbe.training.agent import Agent
+from jaxvdbe.training.inputs import checked_agent
+
+_KEYS = ("over", "runs", "seed", "optimizer", "rate")
+
+
+class Job(NamedTuple):
+    title: str
+    arguments: dict[str, Any]  # of `tune`
+
+
+def prepare(file: SweepFile, overrides: dict[str, Any]) -> list[Job]:
+    """A job for each pair that has something to tune."""
+    with reading.within(file.path), reading.within("tune"):
+        options = reading.with_keys(file.tune, _KEYS) | overrides
+        agents = {
+            labels: checked_agent(
+                file.env, file.learners[labels[0]], file.strategies[labels[1]], axes=True
+            )
+            for labels in itertools.product(file.learners, file.strategies)
+        }
+        wanted = options.pop("over", None)
+        if wanted is not None:
+            wanted = parameter_names(
+                [n for agent in agents.values() for n in agent.hypers()], wanted
+            )
+        options |= _optimizer(options.pop("optimizer", None), options.pop("rate", None))
+        jobs = []
+        for labels, agent in agents.items():
+            names = wanted or list(agent.axes()) or file.strategy_keys[labels[1]]
+            if over := [name for name in names if name in agent.hypers()]:
+                learner, strategy = _start(agent, over)
+                pair = {"env": file.env, "learner": learner, "strategy": strategy, "over": over}
+                jobs.append(
+                    Job(
+                        " with ".join(labels),
+                        pair | options | {"episodes": file.options["episodes"]},
+                    )
+                )
+        if not jobs:
+            raise ValueError("there is nothing to tune: name a parameter with over")
+    return jobs
+
+
+def _start(agent: Agent, over: list[str]) -> Agent:
+    """A parameter that has a list of values starts from the middle one."""
+    for name in agent.axes().keys() - set(over):
+        raise ValueError(f"{name} has several values: give it one, or tune it too")
+    return agent.with_values({n: np.sort(axis)[len(axis) // 2] for n, axis in agent.axes().items()})
+
+
+def _optimizer(name: Any, rate: Any) -> dict[str, Any]:
+    if name is None and rate is None:
+        return {}
+    name = choose("adam" if name is None else name, OPTIMIZERS, "optimizer")
+    rate = finite_number("rate", 0.2 if rate is None else rate, least=1e-30)
+    import optax
+
+    return {"optimizer": getattr(optax, name)(rate)}
+
+
+def report(job: Job) -> str:
+    from jaxvdbe.analysis.tuning import tune
+
+    tuned = tune(**job.arguments)
+    lines = [job.title]
+    for name, path in tuned.path.items():
+        steps = textwrap.fill("path: " + " ".join(f"{value:.3g}" for value in path), 96)
+        lines += [f"  {name} = {path[-1]:.4g}", textwrap.indent(steps, "    ")]
+    score = f"{tuned.score:.5g} ± {tuned.score_se:.2g} (standard error)"
+    lines.append(f"  mean return on fresh seeds: {score}, after {tuned.runs:,} runs in all")
+    return "\n".join(lines)

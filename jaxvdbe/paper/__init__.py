@@ -1,0 +1,1 @@
+"""The reproduction of Tokic and Palm (2011), "Value-Difference Based Exploration"."""
