@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 @contextlib.contextmanager
 def progress_bar(
-    description: str, total: float, *, done: float = 0, show: bool | None = None
+    description: str, total: float, *, done: int = 0, show: bool | None = None
 ) -> Iterator[Callable[[float], None]]:
     """Yields a function that advances the bar. By default it shows only on a terminal."""
     if not (sys.stderr.isatty() if show is None else show):

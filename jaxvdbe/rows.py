@@ -40,6 +40,7 @@ def sample(weights: Array, uniform: Array) -> Array:
     It descends a tree of partial sums and never enters a branch of weight 0, so rounding
     cannot select an impossible action. Weights that are all 0, or NaN, give -1.
     """
+    weights = jnp.asarray(weights)
     padding = (1 << (len(weights) - 1).bit_length()) - len(weights)
     level = jnp.concatenate([weights, jnp.zeros(padding, weights.dtype)]) if padding else weights
     tree = []

@@ -115,7 +115,7 @@ def _mean_return(estimator: _Estimator, values: dict[str, Array], fixed: Any) ->
 
 
 @functools.partial(_mean_return.defjvp, symbolic_zeros=True)
-def _mean_return_jvp(estimator: _Estimator, primals: Any, tangents: Any) -> tuple[Array, Array]:
+def _mean_return_jvp(estimator: _Estimator, primals: Any, tangents: Any) -> tuple[Array, Any]:
     (values, (key, env, agent, seeds, step)), (moves, fixed_moves) = primals, tangents
     if not all(isinstance(move, SymbolicZero) for move in jax.tree.leaves(fixed_moves)):
         raise TypeError(
@@ -169,7 +169,12 @@ def _returns(episodes: int, key: Array, env: Environment, agent: Agent, seeds: A
 
 @_compiled
 def _paired_slopes(
-    fixed: Any, key: Array, env: Environment, agent: Agent, seeds: Array, step: Array
+    fixed: tuple[int, tuple[str, ...]],
+    key: Array,
+    env: Environment,
+    agent: Agent,
+    seeds: Array,
+    step: Array,
 ) -> dict[str, Array]:
     return paired.by_seed(seed_words(key, seeds), env, agent, *fixed, step)
 

@@ -56,7 +56,7 @@ def _completed(given: Transition) -> Transition:
     if not isinstance(given, Transition):
         raise ValueError(f"transitions must be a Transition of arrays, got {type(given).__name__}")
     xp: Any = jnp if is_traced(given) else np
-    t = Transition(*(None if column is None else xp.asarray(column) for column in given))
+    t = Transition._make(None if column is None else xp.asarray(column) for column in given)
     for name, column in t._asdict().items():
         if column is not None and (column.shape != t.state.shape[:1] or not column.size):
             raise ValueError(

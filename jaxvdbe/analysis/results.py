@@ -110,7 +110,7 @@ def scores(pair: xr.Dataset, *lasts: int | None) -> list[np.ndarray]:
     return found
 
 
-def over_seeds(pair: xr.Dataset, variable: str, transform: Any = None) -> tuple[np.ndarray, ...]:
+def over_seeds(pair: xr.Dataset, variable: str, transform: Any = None) -> tuple[Any, Any, Any]:
     """One setting's count, mean and standard error [...] over the seeds that did not diverge."""
     pair = pair.squeeze(axes_of(pair))
     count = mean = squares = np.zeros(())

@@ -78,7 +78,9 @@ def tune(
     carry, history = (free, search.optimizer.init(free)), []
     with progress_bar("tuning", len(steps), show=progress) as advance:
         for count, step in enumerate(steps):
-            carry, report = _iterate(search, env, agent, np.uint32([seed, count]), step, carry)
+            carry, report = _iterate(
+                search, env, agent, np.array([seed, count], np.uint32), step, carry
+            )
             history.append(jax.device_get(report))
             advance(1)
     points, returns = jax.tree.map(lambda *entries: np.array(entries, float), *history)
@@ -145,15 +147,14 @@ def _iterate(
     words = seed_words(jax.random.wrap_key_data(key, impl="threefry2x32"), seeds + _FIRST_SEED)
     returns = paired.mean_returns(words, env, agent.with_values(values), search.episodes, variants)
     sides = returns.reshape(len(names), 2, -1)
-    losses = {name: -_slope(*pair, step) for name, pair in zip(names, sides, strict=True)}
+    losses = {name: -_slope(pair, step) for name, pair in zip(names, sides, strict=True)}
     updates, new_state = search.optimizer.update(losses, state, free)
     moved = {name: domains[name].clip_free(free[name] + updates[name]) for name in names}
     return select(step > 0, (moved, new_state), carry), (values, returns)
 
 
-def _slope(low: Array, high: Array, step: Array) -> Array:
-    """dJ/du. A diverged run counts as clearly worse than the others, so the search moves away."""
-    both = jnp.stack([low, high])
+def _slope(both: Array, step: Array) -> Array:
+    """dJ/du from returns [side, seed]. A diverged run counts as clearly the worst."""
     worst = jnp.nanmin(both) - jnp.nanmax(jnp.abs(both))
     low, high = jnp.where(jnp.isnan(both), jnp.nan_to_num(worst), both)
     return (high - low).mean() / (2 * step)

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import gc
 import os
 import signal
 import sys
@@ -23,6 +24,7 @@ def plain_messages() -> Iterator[None]:
     for stream in sys.stdout, sys.stderr:
         stream.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
     warnings.showwarning = lambda message, *_, **__: _say(f"Warning: {message}")
+    gc.set_threshold(100_000)  # Importing and tracing make many objects, and little garbage.
     signal.signal(signal.SIGINT, _interrupt)
     try:
         yield

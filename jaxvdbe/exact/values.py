@@ -82,7 +82,7 @@ def _with_gains(model: Model, reward: np.ndarray, start: np.ndarray) -> np.ndarr
     return values
 
 
-def _no_answer(state: int, reason: str) -> ValueError:
+def _no_answer(state: object, reason: str) -> ValueError:
     return ValueError(
         f"there is no finite answer at gamma = 1: from state {state} the agent {reason}. "
         "Use gamma < 1, or optimal_return, which keeps to the step limit"

@@ -54,7 +54,7 @@ def scatter(
     positions, values = _positions(table.shape, starts, window), split(value).reshape(window)
     if add:
         values = each(lax.add, _load_window(table, starts, window), values)
-    for position, entry in zip(positions.flat, values.flat, strict=True):
+    for position, entry in zip(positions, values.flat, strict=True):
         table = _store(table, lax.select(inside, position, np.int32(flat.DROP)), entry)
     return table
 
@@ -64,28 +64,40 @@ def _below(index: Any, size: int) -> Any:
     return lax.lt(lax.convert_element_type(index, np.uint32), np.uint32(size))
 
 
-def _positions(shape: Sequence[int], starts: Sequence[Any], window: Sequence[int]) -> np.ndarray:
-    """The flat positions of a window, moved inside the table as JAX does."""
-    corner: Any = np.int32(0)
+def _corner(shape: Sequence[int], starts: Sequence[Any], window: Sequence[int]) -> Any:
+    """The flat position of a window's first entry, moved inside the table as JAX does."""
+    terms = []
     for axis, start in enumerate(starts):
         if room := shape[axis] - window[axis]:
-            start = lax.clamp(np.int32(0), jnp.int32(start), np.int32(room))
-            corner = lax.add(corner, lax.mul(start, np.int32(math.prod(shape[axis + 1 :]))))
-    offsets = np.ravel_multi_index(tuple(np.indices(window)), shape).astype(np.int32)
-    return each(lax.add, corner, offsets)
+            start = lax.clamp(
+                np.int32(0), lax.convert_element_type(start, np.int32), np.int32(room)
+            )
+            stride = math.prod(shape[axis + 1 :])
+            terms.append(start if stride == 1 else lax.mul(start, np.int32(stride)))
+    return functools.reduce(lax.add, terms) if terms else np.int32(0)
+
+
+def _positions(
+    shape: Sequence[int], starts: Sequence[Any], window: Sequence[int], every: int = 1
+) -> list[Any]:
+    """The flat positions of a window's entries, or of every n-th."""
+    corner = _corner(shape, starts, window)
+    offsets = np.ravel_multi_index(tuple(np.indices(window)), shape).ravel()[::every]
+    return [lax.add(corner, np.int32(offset)) if offset else corner for offset in offsets]
 
 
 def _load_window(table: Any, starts: Sequence[Any], window: Sequence[int]) -> np.ndarray:
-    positions = _positions(table.shape, starts, window)
     if is_split(table):
-        return each(functools.partial(_pick, table), positions)
+        positions = _positions(table.shape, starts, window)
+        return collect((_pick(table, position) for position in positions), tuple(window))
     partial = max((axis for axis, size in enumerate(window) if size < table.shape[axis]), default=0)
-    width = math.prod(window[partial:])
+    width = math.prod(window[partial:])  # of an unbroken run of entries, which is read at once
     # Without the barrier, XLA would read again wherever an entry is used, and would copy the
     # table to keep such a late read clear of a write.
-    runs = [
-        lax.optimization_barrier(flat.reader(width)(table, at)) for at in positions.flat[::width]
-    ]
+    runs = (
+        lax.optimization_barrier(flat.reader(width)(table, position))
+        for position in _positions(table.shape, starts, window, width)
+    )
     return np.concatenate([split(run) for run in runs]).reshape(window)
 
 

@@ -109,11 +109,11 @@ def _cumsum(x: np.ndarray, axis: int, reverse: bool, **_: Any) -> np.ndarray:
 
 
 def _broadcast(x: np.ndarray, shape: Any, broadcast_dimensions: Any, **_: Any) -> np.ndarray:
-    new_axes = [axis for axis in range(len(shape)) if axis not in broadcast_dimensions]
+    new_axes = tuple(axis for axis in range(len(shape)) if axis not in broadcast_dimensions)
     return np.broadcast_to(np.expand_dims(x, new_axes), shape)
 
 
-def _slice(x: np.ndarray, start_indices: Any, limit_indices: Any, strides: Any, **_: Any) -> Any:
+def _slice(x: Any, start_indices: Any, limit_indices: Any, strides: Any, **_: Any) -> Any:
     return x[(*map(slice, start_indices, limit_indices, strides or [1] * x.ndim), ...)]
 
 

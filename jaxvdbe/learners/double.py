@@ -32,7 +32,7 @@ class DoubleQLearning(TableLearner):
         heads = step.coin >= 0.5
         own, other = jnp.where(heads, both[1], both[0]), jnp.where(heads, both[0], both[1])
         best = rows.sample(rows.greedy(own, lesson.ahead.valid), 2 * step.coin - heads)
-        entry = step.state, heads.astype(jnp.int32), step.action
+        entry = step.state, jnp.int32(heads), step.action
         alpha, visits = self.step_size(values.visits, entry)
         old = values.q[entry]
         new = moved(old, step.reward + lesson.discount * other[best], alpha)

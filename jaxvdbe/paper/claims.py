@@ -106,7 +106,7 @@ def _bandit_claims(runs: _Runs) -> list[Claim]:
     return [
         Claim(
             "Bandit world: random play earns about -50",
-            [runs.level(learner, *s, **_about(-50)) for s in random for learner in LEARNERS],
+            [runs.level(learner, s, x, **_about(-50)) for s, x in random for learner in LEARNERS],
         ),
         Claim(
             "Bandit world: the learners hardly differ under ε-greedy and Softmax",

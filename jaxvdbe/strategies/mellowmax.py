@@ -60,4 +60,5 @@ def _solve(gaps: Array) -> Array:
         return (search[3] > tolerance) & (search[4] < _MAX_ITERATIONS)
 
     zero, one = jnp.zeros((), gaps.dtype), jnp.ones((), gaps.dtype)
-    return lax.while_loop(unsettled, improve, (zero, zero, one, one, jnp.int32(0)))[0]
+    start: tuple[Array, ...] = zero, zero, one, one, jnp.int32(0)
+    return lax.while_loop(unsettled, improve, start)[0]

@@ -2,7 +2,7 @@
 
 import bisect
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import zarr
@@ -13,6 +13,7 @@ from jaxvdbe.sweeps.plan import Plan
 
 _CHUNK_BYTES = 2**22
 _CHUNK_STEPS = 2**27
+_CONFIG: Any = {"write_empty_chunks": True}
 _COMMIT = "steps"
 """Written last. Every run has a step, so a chunk is finished when its steps are not 0."""
 
@@ -25,7 +26,9 @@ class GroupSink:
         # Opened as a root of its own, so that Zarr does not mark the whole store as readable.
         if (folder / _COMMIT / ".zarray").exists() and (folder / ".zattrs").exists():
             group = zarr.open_group(folder, mode="r+", zarr_format=2)
-            self.arrays: dict[str, Any] = {name: group[name] for name in plan.variables}
+            self.arrays: dict[str, Any] = {
+                name: cast(zarr.Array, group[name]).with_config(_CONFIG) for name in plan.variables
+            }
             steps = self.arrays[_COMMIT]
             every = chunks.regions(plan.shape, steps.chunks)
             self.regions = [region for region in every if not steps[region].all()]
@@ -71,7 +74,7 @@ def _create(folder: Path, plan: Plan, provenance: dict[str, str]) -> dict[str, A
             fill_value=np.nan if dtype.kind == "f" else None,
             compressors=Blosc("lz4", 5, Blosc.SHUFFLE),
             attributes={"_ARRAY_DIMENSIONS": list(dimensions)},
-            config={"write_empty_chunks": True},
+            config=_CONFIG,
         )
 
     for name, values in describe.coordinates(plan).items():

@@ -7,6 +7,7 @@ all results are in, so nothing opens an unfinished store by mistake.
 import contextlib
 import json
 import os
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -66,9 +67,17 @@ def writing(folder: Path, plans: list[Plan], provenance: dict[str, str]) -> Iter
             draft.write_text(json.dumps(manifest, indent=2))
             draft.replace(folder / _MANIFEST)
         yield True
-        for learner in {(folder / plan.group).parent for plan in plans}:
-            zarr.open_group(learner, mode="a", zarr_format=2)
-        (folder / ".zgroup").write_text(json.dumps({"zarr_format": 2}))
+        _finish(folder, plans)
+    with contextlib.suppress(OSError):  # Only tidiness: no one locks a finished store.
+        (folder / _LOCK).unlink()
+
+
+def _finish(folder: Path, plans: list[Plan]) -> None:
+    for learner in {(folder / plan.group).parent for plan in plans}:
+        zarr.open_group(learner, mode="a", zarr_format=2)
+    (folder / ".zgroup").write_text(json.dumps({"zarr_format": 2}))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", f"Object at {_LOCK} is not recognized")
         zarr.consolidate_metadata(folder, zarr_format=2)
 
 

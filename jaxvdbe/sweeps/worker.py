@@ -115,7 +115,8 @@ def _prepared(piece: Piece) -> Iterator[tuple[_Program, Any]]:
         leaves, structure = jax.tree.flatten(inputs)
         key = piece.recording, piece.tile, device, structure, *map(jax.typeof, leaves)
         with _programs_lock:
-            program = _programs[key] = _programs.pop(key, None) or _Program()
+            program = _programs.setdefault(key, _Program())
+            _programs.move_to_end(key)
             if len(_programs) > _MAX_PROGRAMS:
                 _programs.popitem(last=False)
         program.compile(piece, inputs)

@@ -76,11 +76,12 @@ def learn(
     discount = jnp.where(transition.terminated, 0, learner.gamma)
     lesson = Lesson(transition, env.valid(transition.state), ahead, choice.probabilities, discount)
 
-    def update(tables: tuple[Any, Any]) -> tuple[tuple[Any, Any], tuple[Array, Array | None]]:
+    def update(tables: tuple[Any, Any]) -> tuple[tuple[Any, Any], Any]:
         values, change, row = learner.update(tables[0], env, lesson)
         return (values, strategy.update(tables[1], lesson, change)), (change, row)
 
-    (values, memory), (change, row) = update_if(active, update, (values, memory))
+    (values, memory), extra = update_if(active, update, (values, memory))
+    change, row = extra
     if not learner.acts_before_update:
         row = (
             learner.row(values, env, ahead.state)

@@ -107,26 +107,35 @@ def _compiled(function: Callable[..., Run]) -> Callable[..., Run]:
     return tuned_jit(no_derivative(function, (0,)), static_argnums=0)
 
 
-def _one_turn(state: State, env: Environment, agent: Agent) -> tuple[State, Transition]:
-    def plain(state: State, env: Environment, agent: Agent) -> tuple[State, Transition]:
-        state, report = turn(state, env, agent, FOREVER)
-        return state, report.transition
-
-    return for_lanes(plain, state, env, agent, never=state.age < 0)
-
-
-@jax.jit
-@no_derivative
 def first_state(key: Array, env: Environment, agent: Agent) -> State:
-    return _one_turn(before_first_turn(key_words(key), env, agent), env, agent)[0]
+    return _two_turns(_blank_state(key, env, agent), env, agent, False)[0]
+
+
+def next_state(state: State, env: Environment, agent: Agent) -> tuple[State, Transition]:
+    return _two_turns(state, env, agent, True)
+
+
+@jax.jit
+def _blank_state(key: Array, env: Environment, agent: Agent) -> State:
+    return before_first_turn(key_words(key), env, agent)
 
 
 @jax.jit
 @no_derivative
-def next_state(state: State, env: Environment, agent: Agent) -> tuple[State, Transition]:
-    state, transition = _one_turn(state, env, agent)
-    reset = _one_turn(state, env, agent)[0]._replace(values=state.values, memory=state.memory)
-    return select(state.ended, reset, state), transition
+def _two_turns(state: State, env: Environment, agent: Agent, play: Any) -> tuple[State, Transition]:
+    """A step if `play`, and then a reset if one is due."""
+
+    def one(state: State, play: Array, env: Environment, agent: Agent) -> tuple[State, Transition]:
+        new, report = turn(state._replace(ended=state.ended | ~play), env, agent, FOREVER)
+        unmoved = state._replace(values=new.values, memory=new.memory)  # A reset keeps the tables.
+        return select(play | state.ended, new, unmoved), report.transition
+
+    state, transitions = lax.scan(
+        lambda state, play: for_lanes(one, state, play, env, agent, never=state.age < 0),
+        jax.tree.map(jnp.asarray, state),
+        jnp.array([play, False]),
+    )
+    return state, jax.tree.map(lambda both: both[0], transitions)
 
 
 @_compiled

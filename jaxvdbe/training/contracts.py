@@ -126,7 +126,7 @@ def _expect(what: str, found: Any, shape: tuple[int, ...], kinds: str, wanted: s
 def _play(env: Environment) -> tuple[Array, Array, Array]:
     """Observations, rewards and whether an action was valid, shaped [run, step]."""
 
-    def run(words: tuple[Array, Array]) -> tuple[Array, Array, Array]:
+    def run(words: Any) -> tuple[Array, Array, Array]:
         def act(carry: Any, time: Array) -> tuple[Any, tuple[Array, Array, Array]]:
             (state, age), noise = carry, Noise(words, time, 1)
             state = select(age == 0, env.reset(state, noise._replace(age=0)), state)

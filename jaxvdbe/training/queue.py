@@ -22,7 +22,7 @@ _CPU_TILE_BYTES = 2**25
 class Jobs(NamedTuple):
     """Runs to be done. Only the first `count` of them are, so that shapes can stay fixed."""
 
-    values: dict[str, Array]  # each hyper-parameter that differs between them, [run]
+    values: dict[str, Any]  # each hyper-parameter that differs between them, [run]
     words: tuple[Array, Array]  # their keys, [run]
     count: Any
 

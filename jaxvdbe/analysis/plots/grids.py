@@ -14,6 +14,9 @@ from jaxvdbe.errors import choose
 
 _LETTERS = "FSGHC#"
 _FILLS = "#FFFFFF", "#CFE6F5", "#BFE6D8", "#777777", "#C8C8C8", "#222222"
+_ARROWS: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "scale": 1, "units": "xy"}
+_ARROWS |= {"width": 0.07, "headwidth": 3.5, "headlength": 3.2, "headaxislength": 3, "zorder": 3}
+_ARROWS |= {"color": "white", "edgecolor": "black", "linewidth": 0.4}
 _MOST_LETTERS, _MOST_ARROWS = 1000, 2500
 
 
@@ -104,12 +107,7 @@ def _draw_arrows(ax: Axes, layout: Layout, q: np.ndarray, free: np.ndarray) -> N
     y, x, action = np.nonzero(top & (free & ~top.all(-1))[..., None])
     down, right = 0.5 * np.array(layout.moves)[action].T
     back = np.where(top.sum(-1)[y, x] > 1, 0.1, 0.5)
-    ax.quiver(
-        *(x - back * right, y - back * down, right, down),
-        **{"angles": "xy", "scale_units": "xy", "scale": 1, "units": "xy", "width": 0.07},
-        **{"headwidth": 3.5, "headlength": 3.2, "headaxislength": 3, "zorder": 3},
-        **{"color": "white", "edgecolor": "black", "linewidth": 0.4},
-    )
+    ax.quiver(x - back * right, y - back * down, right, down, **_ARROWS)
 
 
 def _greedy_path(layout: Layout, letters: np.ndarray, q: np.ndarray) -> np.ndarray:

@@ -85,14 +85,19 @@ def heat_map(
         for values in (figures.mean, figures.n)
     )
     ax = style.axes_or_new(ax, (6.5, 4.8))
-    image = ax.imshow(mean, origin="lower", aspect="auto", **{"cmap": "viridis"} | options)
+    options.setdefault("cmap", "viridis")
+    image = ax.imshow(mean, origin="lower", aspect="auto", **options)
     ax.figure.colorbar(image, ax=ax, label=_quantity(last))
     for axis, name in ((ax.xaxis, x), (ax.yaxis, y)):
         at = range(0, mean.sizes[name], -(-mean.sizes[name] // _MOST_TICKS))
         axis.set_ticks(at, [f"{value:.3g}" for value in mean[name].values[at]], fontsize="small")
     if mean.size <= _MOST_NUMBERS:
+        *rgb, opacity = np.moveaxis(image.to_rgba(np.ma.masked_invalid(mean.values)), -1, 0)
+        brightness = np.average(rgb, axis=0, weights=[0.3, 0.6, 0.1])
         for (row, column), value in np.ndenumerate(mean.values):
-            colour = "white" if np.isfinite(value) and image.norm(value) < 0.55 else "black"
+            colour = (
+                "white" if opacity[row, column] > 0 and brightness[row, column] < 0.55 else "black"
+            )
             text = f"{value:.4g}" if abs(value) >= 1000 else f"{value:.3g}".replace("nan", "")
             ax.text(column, row, text, ha="center", va="center", color=colour, fontsize="x-small")
     rows, columns = np.nonzero(count.values < pair.sizes["seed"])
