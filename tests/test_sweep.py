@@ -40,6 +40,15 @@ def test_a_seed_is_the_same_run_however_the_work_is_split(env):
             np.testing.assert_array_equal(cell[name], getattr(alone, name))
 
 
+def test_optional_parameters_are_axes_too():
+    env, learner, strategy = rough_task(), vd.Sarsa(alpha_decay=[0, 1]), vd.VDBE(delta=[0, 0.5])
+    options = {"episodes": 9, "seeds": 2, "record": ["q", "epsilon"]}
+    result = vd.sweep(env, learner, strategy, **options)
+    assert (result.final_epsilon.sel(delta=0) == 1).all()
+    constant = vd.sweep(env, vd.Sarsa(), strategy, **options)
+    np.testing.assert_array_equal(result.q.sel(alpha_decay=0), constant.q)
+
+
 def test_slices_and_executors_change_nothing(monkeypatch):
     arguments = rough_task(), vd.QLearning(), vd.VDBE([0.1, 1])
     options = {"episodes": 60, "seeds": 300, "workers": 2}

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
-from jax.experimental.xla_metadata import xla_metadata_call
+from jax.experimental import xla_metadata
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -18,7 +18,7 @@ def as_one_kernel(loop: Function) -> Function:
     """Ask for one kernel even where XLA's estimate finds the loop's tables too large for that."""
     if not fuses_loops():
         return loop
-    return xla_metadata_call(loop, xla_cpu_small_call="true", inlineable="false")
+    return xla_metadata.xla_metadata_call(loop, xla_cpu_small_call="true", inlineable="false")
 
 
 def compiler_options() -> dict[str, Any]:

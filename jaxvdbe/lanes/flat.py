@@ -42,13 +42,19 @@ def write(table: Array, index: Array, value: Array) -> Array:
     if index.size == 1:  # XLA would turn this scatter into a form that copies the table.
         at = jnp.maximum(index.reshape(()), 0)
         value = jnp.where(index.ravel() == DROP, reader(1)(table, at), value.ravel())
-        at, value = lax.optimization_barrier((at, value))
-        flat = lax.dynamic_update_slice(table.ravel(), value, [at])
+        flat, at, value = lax.optimization_barrier((table.ravel(), at, value))
+        flat = lax.dynamic_update_slice(flat, value, [at])
         return lax.optimization_barrier(flat).reshape(table.shape)
     numbers = lax.ScatterDimensionNumbers((), (0,), (0,))
     index = lax.expand_dims(index, [index.ndim])
     flat = lax.scatter(table.ravel(), index, value, numbers, unique_indices=True, mode="drop")
     return flat.reshape(table.shape)
+
+
+@custom_vmap
+def peek(table: Array) -> Array:
+    """One entry of one lane's table: the cheapest way to depend on the table."""
+    return table.ravel()[0]
 
 
 @custom_vmap
@@ -65,6 +71,11 @@ def _write_lanes(lanes: int, batched: list[bool], *arguments: Array) -> tuple[Ar
     table, index, value = _in_each_lane(lanes, batched, arguments)
     index = lax.select(index == DROP, index, index + _lane_offsets(table, index))
     return write(table, index, value), True
+
+
+@peek.def_vmap
+def _peek_lanes(lanes: int, batched: list[bool], table: Array) -> tuple[Array, bool]:
+    return peek(table), False
 
 
 @in_any_lane.def_vmap

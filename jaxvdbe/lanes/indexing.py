@@ -1,7 +1,4 @@
-"""JAX's indexing primitives as flat reads and writes of single entries.
-
-Each rule returns None for a form that it does not cover, which then runs as it is.
-"""
+"""JAX's indexing primitives as flat reads and writes of single entries."""
 
 import functools
 import math
@@ -10,53 +7,97 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import Array, lax
 
 from jaxvdbe.lanes import flat
 from jaxvdbe.lanes.scalars import collect, each, is_split, split
 
-
-def dynamic_slice(table: Any, *starts: Any, slice_sizes: Sequence[int], **_: Any) -> np.ndarray:
-    """`table[i]` or `table[i, j]`."""
-    return _load_window(table, starts, slice_sizes)
+_LARGE = 448
+"""Entries of one lane's table, from which a tile's table may be past XLA's 256 KiB."""
 
 
-def gather(table: Any, indices: Any, *, dimension_numbers: Any, **params: Any) -> Any:
-    """`table[indices]`, along the first axis."""
-    batch, window = indices.shape[:-1], (1, *table.shape[1:])
-    offsets = tuple(range(len(batch), len(batch) + table.ndim - 1))
-    if (
-        dimension_numbers != lax.GatherDimensionNumbers(offsets, (0,), (0,))
-        or tuple(params["slice_sizes"]) != window
-        or params["mode"] == lax.GatherScatterMode.FILL_OR_DROP
-    ):
-        return None
-    rows = [_load_window(table, [index], window) for index in split(indices).flat]
-    return np.stack(rows).reshape(*batch, *table.shape[1:])
+class Indexer:
+    """The rules for one step. Each returns None for a form that it does not cover.
 
+    XLA gives up its one kernel for a loop in which two operations on large tables could run at
+    the same time. So each waits for the one before, through an index that seems to depend on it.
+    """
 
-def scatter(
-    table: Any, index: Any, value: Any, *, dimension_numbers: Any, add: bool, **params: Any
-) -> Any:
-    """`table.at[i].set(value)` or `table.at[i, j].add(value)`, and the like."""
-    leading = tuple(range(index.shape[-1]))
-    if (
-        index.ndim != 1
-        or np.shape(value) != table.shape[len(leading) :]
-        or dimension_numbers
-        != lax.ScatterDimensionNumbers(tuple(range(np.ndim(value))), leading, leading)
-        or params["mode"] == lax.GatherScatterMode.CLIP
-    ):
-        return None
-    starts, window = list(split(index)), (1,) * len(leading) + np.shape(value)
-    bounds = zip(starts, table.shape, strict=False)
-    inside = functools.reduce(lax.bitwise_and, (_below(start, size) for start, size in bounds))
-    positions, values = _positions(table.shape, starts, window), split(value).reshape(window)
-    if add:
-        values = each(lax.add, _load_window(table, starts, window), values)
-    for position, entry in zip(positions, values.flat, strict=True):
-        table = _store(table, lax.select(inside, position, np.int32(flat.DROP)), entry)
-    return table
+    def __init__(self, never: Array) -> None:
+        self.never = never
+        self.previous: Any = None
+
+    def dynamic_slice(self, table: Any, *starts: Any, slice_sizes: Any, **_: Any) -> np.ndarray:
+        """`table[i]` or `table[i, j]`."""
+        return self._load(table, starts, slice_sizes)
+
+    def gather(self, table: Any, indices: Any, *, dimension_numbers: Any, **params: Any) -> Any:
+        """`table[indices]`, along the first axis."""
+        batch, window = indices.shape[:-1], (1, *table.shape[1:])
+        offsets = tuple(range(len(batch), len(batch) + table.ndim - 1))
+        if (
+            dimension_numbers != lax.GatherDimensionNumbers(offsets, (0,), (0,))
+            or tuple(params["slice_sizes"]) != window
+            or params["mode"] == lax.GatherScatterMode.FILL_OR_DROP
+        ):
+            return None
+        rows = [self._load(table, [index], window) for index in split(indices).flat]
+        return np.stack(rows).reshape((*batch, *table.shape[1:]))
+
+    def scatter(self, table: Any, index: Any, value: Any, *, add: bool, **params: Any) -> Any:
+        """`table.at[i].set(value)` or `table.at[i, j].add(value)`, and the like."""
+        leading = tuple(range(index.shape[-1]))
+        plain = lax.ScatterDimensionNumbers(tuple(range(np.ndim(value))), leading, leading)
+        if (
+            index.ndim != 1
+            or np.shape(value) != table.shape[len(leading) :]
+            or params["dimension_numbers"] != plain
+            or params["mode"] == lax.GatherScatterMode.CLIP
+        ):
+            return None
+        starts, window = list(split(index)), (1,) * len(leading) + np.shape(value)
+        inside = functools.reduce(lax.bitwise_and, map(_below, starts, table.shape))
+        positions, values = _positions(table.shape, starts, window), split(value).reshape(window)
+        if add:
+            values = each(lax.add, self._load(table, starts, window), values)
+        for position, entry in zip(positions, values.flat, strict=True):
+            table = self._store(table, lax.select(inside, position, np.int32(flat.DROP)), entry)
+        return table
+
+    def _load(self, table: Any, starts: Sequence[Any], window: Sequence[int]) -> np.ndarray:
+        if is_split(table):
+            positions = _positions(table.shape, starts, window)
+            return collect((_pick(table, position) for position in positions), tuple(window))
+        cut = max((axis for axis, size in enumerate(window) if size < table.shape[axis]), default=0)
+        width = math.prod(window[cut:])  # of an unbroken run of entries, which is read at once
+        runs = [
+            self._read(table, at, width) for at in _positions(table.shape, starts, window, width)
+        ]
+        return np.concatenate(runs).reshape(window)
+
+    def _read(self, table: Array, position: Any, width: int) -> np.ndarray:
+        # Without the barrier, XLA would read again wherever an entry is used, and would copy the
+        # table to keep such a late read clear of a write.
+        run = split(
+            lax.optimization_barrier(flat.reader(width)(table, self._in_turn(table, position)))
+        )
+        if table.size >= _LARGE:
+            self.previous = run[0]
+        return run
+
+    def _store(self, table: Any, position: Any, value: Any) -> Any:
+        if is_split(table):
+            hits = (lax.eq(position, np.int32(i)) for i in range(table.size))
+            return each(lax.select, collect(hits, table.shape), value, table)
+        table = flat.write(table, self._in_turn(table, position), jnp.asarray(value))
+        if table.size >= _LARGE:
+            self.previous = lax.optimization_barrier(flat.peek(table))
+        return table
+
+    def _in_turn(self, table: Array, position: Any) -> Any:
+        if table.size < _LARGE or self.previous is None:
+            return position
+        return position + (self.never & (self.previous != 0)).astype(np.int32)
 
 
 def _below(index: Any, size: int) -> Any:
@@ -86,30 +127,8 @@ def _positions(
     return [lax.add(corner, np.int32(offset)) if offset else corner for offset in offsets]
 
 
-def _load_window(table: Any, starts: Sequence[Any], window: Sequence[int]) -> np.ndarray:
-    if is_split(table):
-        positions = _positions(table.shape, starts, window)
-        return collect((_pick(table, position) for position in positions), tuple(window))
-    partial = max((axis for axis, size in enumerate(window) if size < table.shape[axis]), default=0)
-    width = math.prod(window[partial:])  # of an unbroken run of entries, which is read at once
-    # Without the barrier, XLA would read again wherever an entry is used, and would copy the
-    # table to keep such a late read clear of a write.
-    runs = (
-        lax.optimization_barrier(flat.reader(width)(table, position))
-        for position in _positions(table.shape, starts, window, width)
-    )
-    return np.concatenate([split(run) for run in runs]).reshape(window)
-
-
 def _pick(table: np.ndarray, position: Any) -> Any:
     result = table.flat[0]
     for i, entry in enumerate(table.flat[1:], 1):
         result = lax.select(lax.eq(position, np.int32(i)), entry, result)
     return result
-
-
-def _store(table: Any, position: Any, value: Any) -> Any:
-    if not is_split(table):
-        return flat.write(table, position, jnp.asarray(value))
-    hits = (lax.eq(position, np.int32(i)) for i in range(table.size))
-    return each(lax.select, collect(hits, table.shape), value, table)

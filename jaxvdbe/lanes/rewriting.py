@@ -20,7 +20,8 @@ import numpy as np
 from jax import Array, lax
 from jax.extend.core import JaxprEqn
 
-from jaxvdbe.lanes import indexing, scalars
+from jaxvdbe.lanes import scalars
+from jaxvdbe.lanes.indexing import Indexer
 from jaxvdbe.lanes.jaxprs import bind, interpret, trace
 from jaxvdbe.lanes.scalars import each, is_short, join, split
 
@@ -28,10 +29,6 @@ Result = TypeVar("Result")
 
 _CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "call_jaxpr"}
 _PRODUCTS = {"mul", "div", "integer_pow", "square"}
-_READS: dict[str, Callable[..., Any]] = {
-    "dynamic_slice": indexing.dynamic_slice,
-    "gather": indexing.gather,
-}
 
 
 def for_lanes(function: Callable[..., Result], *arguments: Any, never: Array) -> Result:
@@ -40,15 +37,16 @@ def for_lanes(function: Callable[..., Result], *arguments: Any, never: Array) ->
     `never` is a false flag that the compiler cannot prove to be false.
     """
     closed, structure = trace(function, *arguments)
-    rewriter = _Rewriter(jnp.where(never, 1.0, -0.0))
+    rewriter = _Rewriter(never)
     leaves = jax.tree.leaves(arguments)
     leaves = [rewriter.rounded(leaf) if jnp.ndim(leaf) == 0 else leaf for leaf in leaves]
     return jax.tree.unflatten(structure, map(join, interpret(closed, leaves, rewriter.apply)))
 
 
 class _Rewriter:
-    def __init__(self, zero: Array) -> None:
-        self.zero = zero
+    def __init__(self, never: Array) -> None:
+        self.never, self.zero = never, jnp.where(never, 1.0, -0.0)
+        self.indexer = Indexer(never)
 
     def rounded(self, x: Any) -> Any:
         """`x + 0`, through which the compiler can neither fuse nor fold constants."""
@@ -81,10 +79,10 @@ class _Rewriter:
             return each(lambda *entries: self._bind(equation, *entries)[0], *operands)
         if all(short) and name in scalars.RULES:
             return scalars.RULES[name](*map(split, operands), **params)
-        if name in _READS and all(short[1:]):
-            return _READS[name](*operands, **params)
+        if name in ("dynamic_slice", "gather") and all(short[1:]):
+            return getattr(self.indexer, name)(*operands, **params)
         if name in ("scatter", "scatter-add") and all(short[1:3]):
-            return indexing.scatter(*operands, add=name == "scatter-add", **params)
+            return self.indexer.scatter(*operands, add=name == "scatter-add", **params)
         if name in scalars.COMBINE and operands[0].size:
             by_halves = functools.partial(_reduce_by_halves, scalars.COMBINE[name])
             return functools.reduce(by_halves, sorted(params["axes"])[::-1], join(operands[0]))
@@ -109,7 +107,7 @@ class _Rewriter:
         for_body, carry = operands[:body_nconsts], operands[body_nconsts:]
 
         def run(jaxpr: Any, constants: list[Any], carry: list[Any]) -> list[Any]:
-            return list(map(join, interpret(jaxpr, constants + carry, self.apply)))
+            return list(map(join, interpret(jaxpr, constants + carry, _Rewriter(self.never).apply)))
 
         return lax.while_loop(
             lambda carry: run(p["cond_jaxpr"], for_test, carry)[0],

@@ -55,15 +55,14 @@ def _versions() -> dict[str, str]:
 
 def tile_for(plan: Plan, hardware: Hardware, workers: int, *, streamed: bool) -> Tile:
     """On a core, a few lanes take runs in turn. On an accelerator, each run has its own lane."""
-    carry_bytes = size_in_bytes(plan.shapes[0])
     if hardware.platform == "cpu":
-        lanes = cpu_lanes(-(-plan.runs // workers), carry_bytes + plan.result_bytes)
+        lanes = cpu_lanes(-(-plan.runs // workers), plan.shapes)
         by_memory = _CPU_PIECE_BYTES // (lanes * plan.result_bytes)
         depth = min(_CPU_PIECE_DEPTH, by_memory, _CPU_LANE_STEPS // plan.typical_steps)
         return Tile(lanes, lanes * max(1, depth))
     largest = max(leaf.size for leaf in jax.tree.leaves(plan.shapes))
     # XLA needs room for temporaries beside the carry and the results.
-    by_memory = hardware.memory // (4 * (carry_bytes + plan.result_bytes))
+    by_memory = hardware.memory // (4 * size_in_bytes(plan.shapes))
     most = min(_ACCELERATOR_LANES, by_memory, MAX_ENTRIES // largest)
     most = max(1, min(most, _STREAMED_BYTES // plan.result_bytes) if streamed else most)
     calls = 1 if plan.runs <= most else workers * -(-plan.runs // (most * workers))

@@ -61,7 +61,7 @@ def arguments(piece: Piece) -> tuple[Jobs, Environment, Agent]:
 
     values = {name: padded(value, float_type()) for name, value in piece.values.items()}
     jobs = Jobs(values, jax.tree.map(padded, piece.words), np.int32(len(piece.words[0])))
-    return jobs, piece.env, piece.agent.with_values(dict.fromkeys(values))
+    return jobs, piece.env, piece.agent.with_values(dict.fromkeys(values, 0.0))
 
 
 class _Program:

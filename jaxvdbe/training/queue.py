@@ -59,10 +59,10 @@ def size_in_bytes(shapes: Any) -> int:
     return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
 
 
-def cpu_lanes(runs: int, bytes_each: int) -> int:
+def cpu_lanes(runs: int, shapes: tuple[Progress, Any]) -> int:
     """How many lanes suit one core. A few runs go faster one by one than as a short vector."""
-    in_cache = min(max(_CPU_CACHE_BYTES // bytes_each, 16), 128)
-    most = min(in_cache if fuses_loops() else 512, _CPU_TILE_BYTES // bytes_each)
+    in_cache = min(max(_CPU_CACHE_BYTES // size_in_bytes(shapes[0].state), 16), 128)
+    most = min(in_cache if fuses_loops() else 512, _CPU_TILE_BYTES // size_in_bytes(shapes))
     if min(runs, most) <= 2:
         return 1
     return min(max(8, 1 << (runs - 1).bit_length()), 1 << most.bit_length() - 1)
@@ -148,5 +148,5 @@ def run_all(jobs: Jobs, loop: Loop, env: Environment, agent: Agent) -> Any:
     """The results of all jobs, shaped [run, ...]. A GPU takes them all at once."""
     shapes, runs = run_shapes(loop, env, agent), len(jobs.words[0])
     on_cpu = jax.default_backend() == "cpu"
-    lanes = cpu_lanes(runs, size_in_bytes(shapes[0])) if on_cpu else runs
+    lanes = cpu_lanes(runs, shapes) if on_cpu else runs
     return work(empty_queue(shapes, lanes, runs), jobs, loop, env, agent)[0].results
