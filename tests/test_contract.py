@@ -120,6 +120,22 @@ def test_train_has_the_bits_of_a_sweep(learner, strategy):
     np.testing.assert_array_equal(run.q, result.q)
 
 
+@pytest.mark.parametrize("active", [6, 20, 100])
+def test_sparse_and_dense_features(active):
+    rng = np.random.default_rng(0)
+    features = (
+        rng.permuted(rng.normal(size=(5, 100)) * (np.arange(100) < active)[None], axis=1) / 10
+    )
+    agent = vd.LinearSarsa(0.3, 0.9, features=features), vd.VDBE()
+    oracle = reference.Agent(ENV, *agent, features)
+    for transition in steps_of(vd.record_transitions(seed_key(0), ENV, *agent, steps=200)):
+        if oracle.policy.episode < 20:
+            oracle.step(transition)
+    np.testing.assert_allclose(
+        vd.train(seed_key(0), ENV, *agent, episodes=20).q, oracle.q, atol=1e-5
+    )
+
+
 @pytest.mark.parametrize("learner", [vd.QLearning, vd.Sarsa])
 def test_algorithm_1_step_for_step(learner):
     learner, strategy = make(learner, vd.VDBESoftmax)

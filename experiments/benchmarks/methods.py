@@ -1,6 +1,7 @@
 """Every learner and strategy, and users' own classes."""
 
 import jax.numpy as jnp
+import numpy as np
 from timing import heading, rates, row, swept
 
 import jaxvdbe as vd
@@ -49,6 +50,7 @@ class OwnCliff(vd.Environment):
 def cases(env):
     """Each new learner with VDBE-Softmax, and each new strategy with Q-learning."""
     usual, one_hot = {"alpha": 0.5, "gamma": 1.0}, vd.one_hot(env)
+    dense = np.random.default_rng(0).random((env.states, 48)) / 4
     for name, learner in {
         "Expected Sarsa": vd.ExpectedSarsa(**usual),
         "Double Q-learning": vd.DoubleQLearning(**usual),
@@ -57,6 +59,8 @@ def cases(env):
         "Sarsa(λ)": vd.SarsaLambda(**usual),
         "Linear Q, one-hot, SGD": vd.LinearQLearning(**usual, features=one_hot),
         "Linear Sarsa, one-hot, SGD": vd.LinearSarsa(**usual, features=one_hot),
+        "Linear Q, 8 dense features, SGD": vd.LinearQLearning(0.05, 0.9, features=dense[:, :8]),
+        "Linear Q, 48 dense features, SGD": vd.LinearQLearning(0.05, 0.9, features=dense),
         "Linear Q, one-hot, Adam": vd.LinearQLearning(**usual, features=one_hot, optimizer="adam"),
     }.items():
         yield name, learner, vd.VDBESoftmax()
@@ -77,7 +81,7 @@ def methods():
         "Taxi",
     )
     cliff, learner, costs = vd.envs.cliff_walking(), vd.QLearning(0.5, 1.0), {}
-    on_cliff, on_taxi = {"episodes": 400, "seeds": 4000}, {"episodes": 100, "seeds": 256}
+    on_cliff, on_taxi = {"episodes": 400, "seeds": 2000}, {"episodes": 100, "seeds": 256}
     for env, options in (cliff, on_cliff), (vd.envs.from_gymnasium("Taxi-v4"), on_taxi):
         base = swept(env, learner, vd.VDBESoftmax(), **options)
         for name, *agent in cases(env):

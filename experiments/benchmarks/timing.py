@@ -16,7 +16,10 @@ KEY = jax.random.key(0)
 
 def side_by_side(*functions, repeats=3):
     """The best (seconds, result) of each function, warm, with the calls interleaved."""
-    results, best = [function() for function in functions], [np.inf] * len(functions)
+    results, best = (
+        [jax.block_until_ready(function()) for function in functions],
+        [np.inf] * len(functions),
+    )
     for _ in range(repeats):
         for i, function in enumerate(functions):
             start = time.perf_counter()

@@ -26,10 +26,10 @@ from jaxvdbe.training.inputs import MAX_SEED, MAX_SEEDS, checked_agent, seed_wor
 from jaxvdbe.training.recording import Recording
 from jaxvdbe.training.turns import select
 
-FIRST_STEP, LAST_STEP = 4.0, 0.4
+FIRST_STEP, LAST_STEP = 4.0, 0.3
 """The width of the differences shrinks between these. Wide ones see across plateaus."""
 
-_FIRST_RATE = 0.5
+_FIRST_RATE = 0.4
 _NARROWING = 0.5  # The share of the iterations in which the width shrinks.
 _ITERATIONS = 40
 _FIRST_SEED = np.uint32(2**31)  # Far from the seeds of sweeps, whose key is the first one here.
@@ -63,7 +63,7 @@ def tune(
 
     At most `runs` runs are used, of which about a tenth score the result. The optimiser works on
     log θ or logit θ, so that θ stays in range. By default it is Adam without momentum,
-    with a rate that falls from 0.5 to 0.
+    with a rate that falls from 0.4 to 0.
     """
     agent = checked_agent(env, learner, strategy, axes=False)
     episodes = Recording.checked(env, episodes, bin=episodes).episodes

@@ -23,6 +23,8 @@ def reader(width: int) -> Callable[[Array, Array], Array]:
 
     @custom_vmap
     def read(table: Array, index: Array) -> Array:
+        if index.size == 1:
+            return read(table, _paired(index, 0))[0].reshape(*index.shape, width)
         numbers = lax.GatherDimensionNumbers((index.ndim,), (), (0,))
         # Indices that lie in memory are loaded faster than they are taken out of a vector.
         index = lax.optimization_barrier(lax.expand_dims(index, [index.ndim]))
@@ -39,12 +41,8 @@ def reader(width: int) -> Callable[[Array, Array], Array]:
 @custom_vmap
 def write(table: Array, index: Array, value: Array) -> Array:
     """`table` with `value` at the distinct flat positions `index`, except where that is `DROP`."""
-    if index.size == 1:  # XLA would turn this scatter into a form that copies the table.
-        at = jnp.maximum(index.reshape(()), 0)
-        value = jnp.where(index.ravel() == DROP, reader(1)(table, at), value.ravel())
-        flat, at, value = lax.optimization_barrier((table.ravel(), at, value))
-        flat = lax.dynamic_update_slice(flat, value, [at])
-        return lax.optimization_barrier(flat).reshape(table.shape)
+    if index.size == 1:
+        return write(table, _paired(index, DROP), jnp.broadcast_to(value.ravel(), 2))
     numbers = lax.ScatterDimensionNumbers((), (0,), (0,))
     index = lax.expand_dims(index, [index.ndim])
     flat = lax.scatter(table.ravel(), index, value, numbers, unique_indices=True, mode="drop")
@@ -81,6 +79,12 @@ def _peek_lanes(lanes: int, batched: list[bool], table: Array) -> tuple[Array, b
 @in_any_lane.def_vmap
 def _any_of_lanes(lanes: int, batched: list[bool], flag: Array) -> tuple[Array, bool]:
     return in_any_lane(flag.any()), False
+
+
+def _paired(index: Array, idle: int) -> Array:
+    """XLA turns an access at one index into slices, which it may fuse so that the table must be
+    copied. An idle second index prevents that."""
+    return jnp.where(jnp.arange(2) == 0, index.ravel(), idle)
 
 
 def _in_each_lane(lanes: int, batched: Sequence[bool], arrays: Sequence[Array]) -> list[Array]:

@@ -4,7 +4,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
-from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
+
+# Importing these from `jax.extend` would add settings to JAX, and so make a user's `jit` trace
+# again if that import happened inside it.
+ClosedJaxpr = Any
+JaxprEqn = Any
 
 Apply = Callable[[JaxprEqn, list[Any]], Sequence[Any]]
 
@@ -28,7 +32,7 @@ def interpret(closed: ClosedJaxpr, operands: Sequence[Any], apply: Apply) -> lis
     values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*closed.consts, *operands], strict=True))
 
     def look_up(atoms: Sequence[Any]) -> list[Any]:
-        return [atom.val if isinstance(atom, Literal) else values[atom] for atom in atoms]
+        return [atom.val if hasattr(atom, "val") else values[atom] for atom in atoms]
 
     for equation in _needed(jaxpr.eqns, jaxpr.outvars):
         results = apply(equation, look_up(equation.invars))

@@ -7,10 +7,9 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.extend.core import JaxprEqn
 
 from jaxvdbe.lanes.flat import DROP
-from jaxvdbe.lanes.jaxprs import bind, interpret, trace
+from jaxvdbe.lanes.jaxprs import JaxprEqn, bind, interpret, trace
 
 Tables = TypeVar("Tables")
 Extra = TypeVar("Extra")

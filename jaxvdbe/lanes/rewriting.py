@@ -18,11 +18,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.extend.core import JaxprEqn
 
 from jaxvdbe.lanes import scalars
 from jaxvdbe.lanes.indexing import Indexer
-from jaxvdbe.lanes.jaxprs import bind, interpret, trace
+from jaxvdbe.lanes.jaxprs import JaxprEqn, bind, interpret, trace
 from jaxvdbe.lanes.scalars import each, is_short, join, split
 
 Result = TypeVar("Result")

@@ -1,20 +1,75 @@
 """Features of states, for linear values."""
 
+from abc import ABC, abstractmethod
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
+from jax import Array, lax
 
 from jaxvdbe.component import Component, data
 from jaxvdbe.envs.base import Environment
 from jaxvdbe.errors import whole_number
 
+_FEW = 16
 
-class Features(Component):
-    """A matrix [state, feature], kept as the entries of each row that are not 0."""
 
-    index: Any = data()  # [state, entry]
-    weight: Any = data()  # [state, entry]
+class Features(Component, ABC):
+    """A matrix [state, feature], and its products with flat weights `w` [features · actions]."""
+
+    weight: Any = data()
     count: int
+
+    @abstractmethod
+    def row(self, w: Array, state: Array) -> Array:
+        """features(s) · w(a) for every action."""
+
+    @abstractmethod
+    def value(self, w: Array, state: Array, action: Array) -> Array:
+        """features(s) · w(a)."""
+
+    @abstractmethod
+    def gradient(self, w: Array, state: Array, action: Array, scale: Array) -> Array:
+        """`scale` times the derivative of `value` by w."""
+
+
+class Dense(Features):
+    """`weight` is the whole matrix, and w is ordered [action, feature]."""
+
+    def row(self, w: Array, state: Array) -> Array:
+        return (w.reshape(-1, self.count) * self.weight[state][None]).sum(1)
+
+    def value(self, w: Array, state: Array, action: Array) -> Array:
+        return (w.reshape(-1, self.count)[action] * self.weight[state]).sum()
+
+    def gradient(self, w: Array, state: Array, action: Array, scale: Array) -> Array:
+        chosen = jnp.arange(len(w) // self.count) == action
+        return jnp.where(chosen[:, None], scale * self.weight[state][None], 0).ravel()
+
+
+class Sparse(Features):
+    """`weight` and `index` [state, entry] hold what is not 0. w is ordered [feature, action]."""
+
+    index: Any = data()
+
+    def row(self, w: Array, state: Array) -> Any:
+        active, weight, w = self.index[state], self.weight[state], w.reshape(self.count, -1)
+        if len(active) <= _FEW:  # Row by row, every array stays short, which is faster.
+            return sum(weight[k] * w[active[k]] for k in range(len(active)))
+        return (weight[:, None] * w[active]).sum(0)
+
+    def value(self, w: Array, state: Array, action: Array) -> Array:
+        return (self.weight[state] * w[self._entries(w, state, action)]).sum()
+
+    def gradient(self, w: Array, state: Array, action: Array, scale: Array) -> Any:
+        at, slopes = self._entries(w, state, action), scale * self.weight[state]
+        if len(at) <= _FEW:  # Comparisons fuse into the optimiser's step, and a scatter does not.
+            at, slopes = lax.optimization_barrier((at, slopes))
+            return sum(jnp.where(jnp.arange(len(w)) == at[k], slopes[k], 0) for k in range(len(at)))
+        return jnp.zeros_like(w).at[at].set(slopes, unique_indices=True)
+
+    def _entries(self, w: Array, state: Array, action: Array) -> Array:
+        return self.index[state] * (len(w) // self.count) + action
 
 
 def from_matrix(matrix: Any) -> Features:
@@ -25,9 +80,11 @@ def from_matrix(matrix: Any) -> Features:
     for state, feature in np.argwhere(~np.isfinite(matrix)):
         raise ValueError(f"features: feature {feature} of state {state} is not finite")
     width = max(1, np.count_nonzero(matrix, axis=1).max())
+    if width > 2 and 4 * width > matrix.shape[1]:
+        return Dense(matrix.astype(float), matrix.shape[1])
     index = np.argsort(matrix == 0, axis=1, kind="stable")[:, :width]
     weight = np.take_along_axis(matrix, index, axis=1).astype(float)
-    return Features(index.astype(np.int32), weight, matrix.shape[1])
+    return Sparse(weight, matrix.shape[1], index.astype(np.int32))
 
 
 def one_hot(env: Environment) -> Features:
@@ -47,4 +104,4 @@ def aggregate(env: Environment, rows: int, columns: int | None = None) -> Featur
 
 
 def _grouped(group: np.ndarray) -> Features:
-    return Features(group.astype(np.int32)[:, None], np.ones((len(group), 1)), int(group.max()) + 1)
+    return Sparse(np.ones((len(group), 1)), int(group.max()) + 1, group.astype(np.int32)[:, None])

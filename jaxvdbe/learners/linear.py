@@ -22,7 +22,7 @@ OPTIMIZERS = (
 
 
 class Weights(NamedTuple):
-    w: Array  # [feature · action], flat because every step sweeps over the whole of it
+    w: Array  # flat, in the order that the features choose: every step sweeps over all of it
     optimizer: Any
 
 
@@ -47,7 +47,7 @@ class LinearQLearning(Learner):
             vars(self)["optimizer"] = choose(self.optimizer, OPTIMIZERS, "optimizer")
 
     def check_task(self, env: Environment) -> None:
-        if (count := len(self.features.index)) != env.states:
+        if (count := len(self.features.weight)) != env.states:
             raise ValueError(f"features has {count} rows, but the task has {env.states} states")
 
     def _descent(self) -> Any:
@@ -61,27 +61,16 @@ class LinearQLearning(Learner):
         return Weights(w, self._descent().init(w))
 
     def row(self, values: Weights, env: Environment, state: Array) -> Array:
-        w = values.w.reshape(-1, env.actions)[self.features.index[state]]
-        return self.q_init + (self.features.weight[state][:, None] * w).sum(0)
+        return self.q_init + self.features.row(values.w, state)
 
     def update(self, values: Weights, env: Environment, lesson: Lesson) -> Update:
-        state, action = lesson.transition.state, lesson.transition.action
-        active, weight = self.features.index[state], self.features.weight[state]
-        entries = active * env.actions + action
-        old = self.q_init + (weight * values.w[entries]).sum()
-        slopes = lax.optimization_barrier((old - self.target(lesson)) * weight)
-        steps, optimizer = self._descent().update(
-            _spread(slopes, entries, len(values.w)), values.optimizer, values.w
-        )
+        pair = lesson.transition.state, lesson.transition.action
+        old = self.q_init + self.features.value(values.w, *pair)
+        error = lax.optimization_barrier(old - self.target(lesson))
+        gradient = self.features.gradient(values.w, *pair, error)
+        steps, optimizer = self._descent().update(gradient, values.optimizer, values.w)
         w = values.w + steps
-        return Update(Weights(w, optimizer), self.q_init + (weight * w[entries]).sum() - old)
-
-
-def _spread(slopes: Array, entries: Array, size: int) -> Array:
-    """A vector that is `slopes` at the distinct `entries`, and 0 elsewhere."""
-    if len(entries) == 1:  # A comparison fuses into the optimiser's step, and a scatter does not.
-        return jnp.where(jnp.arange(size) == entries[0], slopes[0], 0)
-    return jnp.zeros(size, slopes.dtype).at[entries].set(slopes, unique_indices=True)
+        return Update(Weights(w, optimizer), self.q_init + self.features.value(w, *pair) - old)
 
 
 class LinearSarsa(OnPolicy, LinearQLearning):

@@ -91,6 +91,7 @@ def heat_map(
     for axis, name in ((ax.xaxis, x), (ax.yaxis, y)):
         at = range(0, mean.sizes[name], -(-mean.sizes[name] // _MOST_TICKS))
         axis.set_ticks(at, [f"{value:.3g}" for value in mean[name].values[at]], fontsize="small")
+    ax.tick_params("x", labelrotation=45 if mean.sizes[x] > 6 else 0)
     if mean.size <= _MOST_NUMBERS:
         *rgb, opacity = np.moveaxis(image.to_rgba(np.ma.masked_invalid(mean.values)), -1, 0)
         brightness = np.average(rgb, axis=0, weights=[0.3, 0.6, 0.1])
