@@ -31,6 +31,7 @@ from .training.contracts import ContractError, check_environment, check_strategy
 from .training.recording import Run
 from .training.turns import State
 from .transition import Lesson, Transition, View
+from .version import __version__
 
 __all__ = [
     "NON_NEGATIVE",
@@ -74,6 +75,7 @@ __all__ = [
     "Update",
     "VDBESoftmax",
     "View",
+    "__version__",
     "aggregate",
     "check_environment",
     "check_strategy",

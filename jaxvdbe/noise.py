@@ -42,9 +42,15 @@ def sweep_words(seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return threefry((zeros, zeros), zeros, seeds)
 
 
+def checked_key(key: Array) -> Array:
+    if not jax.dtypes.issubdtype(key.dtype, jax.dtypes.prng_key) and not key.ndim:
+        raise ValueError("key must be a JAX key, such as jax.random.key(0), not a number")
+    return key
+
+
 def key_words(key: Array) -> tuple[Array, Array]:
     """Two uint32 words that stand for a JAX key of any kind."""
-    data = jax.random.key_data(key)
+    data = jax.random.key_data(checked_key(key))
     if data.ndim != 1:
         raise ValueError(f"key must be one key, not {data.shape[:-1]}: use jax.vmap for many")
     first, second = data if data.shape == (2,) else jax.random.bits(key, (2,), jnp.uint32)

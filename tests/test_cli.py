@@ -57,6 +57,7 @@ def described(path):
     [
         "\ufeff" + CLEAN.replace("\n", "\r\n").replace('"maps/maze.txt"', r"'maps\maze.txt'"),
         CLEAN.replace("vdbe_softmax", "VDBE-Softmax").replace("q_learning", " Q Learning"),
+        CLEAN.replace("\n", "\r"),
         CLEAN.replace("1.0", "1").replace("= 40", "= 40.0").replace("= -1", "= -1.0"),
         CLEAN.replace("sigma", "Sigma")
         .replace("step_reward", "step-reward")
@@ -77,6 +78,7 @@ def test_a_file_as_people_type_it_is_the_same_sweep(write, text):
     [
         ("episodes", "episods", "did you mean 'episodes'"),
         ("episodes = 40", "", "episodes is missing"),
+        ("step_reward = -1", "bin = 2", "move bin to the top"),
         ("seeds = 6", "", "seeds is missing"),
         ("sigma", "sigam", "strategy 1: unknown key 'sigam': did you mean 'sigma'"),
         ("vdbe_softmax", "vdbe_sofmax", "did you mean 'vdbe_softmax'"),

@@ -124,3 +124,8 @@ def test_a_sweep_records_the_exact_return_of_the_greedy_policy():
     np.testing.assert_allclose(
         regret, 30 * vd.optimal_return(env) - result.returns.sum("episode"), atol=1e-4
     )
+
+
+def test_one_reward_does_not_save_a_doomed_state():
+    env = deterministic([[3], [2], [2], [3]], [1, 5, -1, 0], end_states=[3])
+    assert vd.optimal_values(env, 1).tolist() == [1, -np.inf, -np.inf, 0]

@@ -86,9 +86,9 @@ def test_paired_differences_at_the_bounds(epsilon):
     assert np.isfinite(jax.tree.leaves(by_learner)).all()
 
 
-@pytest.mark.parametrize("theta", [0, 1e-9, 0.3, 0.9999, 1])
+@pytest.mark.parametrize("theta", [0, 1e-9, 0.3, 0.9999, 1 - 1e-7, 1])
 def test_the_stencil_stays_in_range_and_is_exact_for_a_line(theta):
-    low, high, width = stencil(vd.UNIT, jnp.float32(theta), 0.3)
+    low, high, width = stencil(vd.UNIT, jnp.float32(theta), 0.3, 10**6)
     assert 0 <= low <= 1 and 0 <= high <= 1
     assert (high - low) / width == pytest.approx(1, abs=0.02)
 
@@ -212,3 +212,14 @@ def test_tune_takes_any_optimiser_and_several_parameters_from_a_bound():
     tuned = vd.tune(arms(0, 1), vd.QLearning(1, 0), vd.EpsilonGreedy(1), **options)
     assert tuned.runs <= 500 and tuned.score > 0.8
     assert all(((path > 0) & (path < 1)).all() for path in tuned.path.values())
+
+
+@pytest.mark.parametrize("epsilon", [1e-6, 1e-3, 0.9999999])
+def test_the_gradient_close_to_a_bound_is_no_false_zero(epsilon):
+    """With both arms known, exploring costs half of ε."""
+    agent = vd.QLearning(1, 0, q_init=0.5), vd.EpsilonGreedy(epsilon)
+    options = {"over": "epsilon", "episodes": 50}
+    found = jax.jit(lambda s: vd.gradient(KEY, arms(0, 1), *agent, seeds=s, **options))(
+        np.arange(900)
+    )
+    assert abs(found.gradient["epsilon"] + 0.49) < 4 * found.se["epsilon"] < 0.3

@@ -34,6 +34,7 @@ def many_operations(table, i):
 @pytest.mark.parametrize("shape", [(2, 3), (7, 4), (3, 37)])
 def test_rewriting_keeps_the_meaning(shape):
     tables = np.random.default_rng(0).normal(size=(5, *shape)).astype(np.float32).round(1)
+    tables[1, 1, 1] = np.nan
     indices = np.int32([0, 1, -1, 50, -50])
 
     def rewritten(table, i):

@@ -116,3 +116,25 @@ def test_labels_stay_text_in_csv(label, cell):
     text = vd.stats.to_csv(vd.stats.summary(made_up(NOISY - 9, strategy=label)))
     table = pd.read_csv(io.StringIO(text))
     assert set(table.strategy) == {cell} and (table["mean"] < 0).all()
+
+
+def test_selections_of_episodes():
+    result = made_up(NOISY).assign_attrs(optimal_return=0)
+    for episodes, window in (3, "3 to 3"), (slice(2, 5), "2 to 5"):
+        row = vd.stats.summary(result.sel(sigma=1, episode=episodes)).iloc[0]
+        assert row.window == window and np.isnan(row.truncated)
+        assert row["mean"] == pytest.approx(
+            float(result.returns.sel(sigma=1, episode=episodes).mean())
+        )
+    for broken in result.coarsen(episode=4).mean(), result.isel(episode=[0, 5]):
+        with pytest.raises(ValueError, match="unbroken range"):
+            vd.stats.regret(broken)
+    with pytest.raises(ValueError, match="from the first episode"):
+        vd.stats.regret(result.sel(episode=slice(2, 5)))
+
+
+def test_a_setting_can_be_named_as_it_is_printed():
+    result = made_up(NOISY, sigma=[0.0630957, 0.398107, 1])
+    assert vd.stats.compare(result, {"sigma": 0.0631}).sigma.tolist() == [0.398107, 1]
+    with pytest.raises(ValueError, match=r"the nearest are 0.0631, 0.3981, 1"):
+        vd.stats.compare(result, {"sigma": 0.5})

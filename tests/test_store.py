@@ -5,11 +5,13 @@ import signal
 import subprocess
 import time
 import warnings
+from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import xarray as xr
-from support import COMMAND, ROOT, command, files_in, rough_task
+from support import COMMAND, KEY, ROOT, command, files_in, rough_task
 
 import jaxvdbe as vd
 from jaxvdbe.sweeps import group
@@ -102,11 +104,15 @@ def test_a_different_sweep_is_refused_untouched(tmp_path, arguments, options, ca
 
 def test_an_edit_of_a_users_class_makes_a_different_sweep(tmp_path):
     def strategy(scale):
-        class Own(vd.Mixture):
-            def exploration(self, memory, view):
-                return scale / (1 + view.episode)
+        schedule = np.linspace(scale, 0, 5000)
 
-        return Own()
+        class Own(vd.Mixture):
+            key: Any = vd.data()
+
+            def exploration(self, memory, view):
+                return jnp.asarray(schedule)[view.episode]
+
+        return Own(KEY)
 
     for _ in range(2):
         vd.sweep(ARGUMENTS[0], vd.Sarsa(), strategy(1), episodes=2, seeds=1, out=tmp_path)
@@ -132,6 +138,12 @@ def test_a_folder_that_is_no_store_is_refused_untouched(tmp_path, name):
         with pytest.raises(ValueError, match="not a jaxvdbe store"):
             vd.sweep(*ARGUMENTS, **OPTIONS, out=path)
     assert files_in(tmp_path) == {name: b"{}"}
+
+
+def test_a_path_is_not_read_as_a_url(tmp_path):
+    for seeds, name in enumerate(["run", "run#2", "run?3", "a::b"], 1):
+        result = vd.sweep(*ARGUMENTS, **OPTIONS | {"seeds": 48 + seeds}, out=tmp_path / name)
+        assert result.sizes["seed"] == 48 + seeds
 
 
 def wait_until(condition, process):

@@ -18,7 +18,7 @@ from jaxvdbe.learners import Learner
 from jaxvdbe.strategies import Strategy
 from jaxvdbe.training.agent import Agent
 from jaxvdbe.training.api import no_derivative
-from jaxvdbe.training.inputs import checked_agent, seed_numbers, seed_words
+from jaxvdbe.training.inputs import checked_agent, seed_words, traceable_seeds
 from jaxvdbe.training.queue import Jobs, run_all
 from jaxvdbe.training.recording import Recording
 
@@ -101,7 +101,7 @@ def _checked(
     episodes = Recording.checked(env, episodes, bin=episodes).episodes
     estimator = _Estimator(choose(method, ("paired", "score"), "method"), episodes)
     step = step if is_traced(step) else finite_number("step", step, least=1e-4, most=10)
-    return estimator, agent, seed_numbers(seeds), step
+    return estimator, agent, traceable_seeds(seeds), step
 
 
 def _blank(agent: Agent) -> Agent:

@@ -1,5 +1,6 @@
 """The paired estimate of a gradient: finite differences between runs that share their seeds."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,7 @@ from jaxvdbe.training.queue import Jobs, run_all
 Words = tuple[Array, Array]
 
 _STEP_AT_BOUND = 1 / 30
+_EVENTS = 200
 
 
 @dataclass(frozen=True)
@@ -46,26 +48,32 @@ def by_seed(
     words: Words, env: Environment, agent: Agent, episodes: int, names: tuple[str, ...], step: Any
 ) -> dict[str, Array]:
     """Each seed's estimate of dJ/dθ, for each of `names`. It takes two runs a seed and name."""
-    hypers = agent.hypers()
-    stencils = {name: stencil(hypers[name].domain, hypers[name].value, step) for name in names}
+    hypers, steps = agent.hypers(), len(words[0]) * episodes * min(env.max_steps, 100)
+    stencils = {
+        name: stencil(hypers[name].domain, hypers[name].value, step, steps) for name in names
+    }
     variants = [{name: side} for name, (low, high, _) in stencils.items() for side in (low, high)]
     words = jax.tree.map(lambda x: jnp.tile(x, len(variants)), words)
     returns = mean_returns(words, env, agent, episodes, variants).reshape(len(names), 2, -1)
     return {name: (x[1] - x[0]) / stencils[name][2] for name, x in zip(names, returns, strict=True)}
 
 
-def stencil(domain: Domain, theta: Array, step: Any) -> tuple[Array, Array, Array]:
+def stencil(domain: Domain, theta: Array, step: Any, steps: int) -> tuple[Array, Array, Array]:
     """Two values inside the domain, and what the difference of J between them is divided by.
 
-    They lie `step` to each side in the domain's free variable. At a bound that variable is
-    infinite, so the difference is one-sided, over `step` / 30.
+    They lie `step` to each side in the domain's free variable. Close to a bound, that would be so
+    near each other that none of the runs' `steps` steps could tell them apart, and the estimate
+    would be a false 0. There they keep a least distance, and on a bound `step` / 30.
     """
-    edge = domain.at_bound(theta)
+    edge, widest = domain.at_bound(theta), step * _STEP_AT_BOUND
     free = domain.to_free(jnp.where(edge, domain.from_free(jnp.zeros_like(theta)), theta))
-    inward = jnp.where(theta == domain.low, 1, -1) * step * _STEP_AT_BOUND
-    other = jnp.clip(theta + inward, domain.low, domain.high)
+    width = 2 * step * domain.stretch(theta)
+    least = jnp.where(edge, widest, jnp.minimum(max(_EVENTS / steps, 1e-5), widest))
+    plain = edge | ((width < least) & (domain.high < math.inf))
+    floor = domain.low if domain.includes_low else (domain.low + theta) / 2
+    low = jnp.clip(theta - least / 2, floor, domain.high - least)
     return (
-        jnp.where(edge, theta, domain.from_free(free - step)),
-        jnp.where(edge, other, domain.from_free(free + step)),
-        jnp.where(edge, other - theta, 2 * step * domain.stretch(theta)),
+        jnp.where(plain, low, domain.from_free(free - step)),
+        jnp.where(plain, jnp.minimum(low + least, domain.high), domain.from_free(free + step)),
+        jnp.where(plain, least, width),
     )

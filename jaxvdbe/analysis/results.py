@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from jaxvdbe.errors import choose, whole_number
+from jaxvdbe.errors import choose, finite_number, whole_number
 from jaxvdbe.sweeps import chunks
+from jaxvdbe.training.recording import DIMENSIONS
 
 Results = xr.Dataset | xr.DataTree | str | os.PathLike[str] | list[Any]
 """What `sweep` or `study` returned or a selection of it, a store's path, or a list of these."""
@@ -35,8 +36,29 @@ def pairs(results: Results) -> list[xr.Dataset]:
     for name in ("seed", "episode"):
         if name not in results.coords:
             raise ValueError(f"these results have no {name}: pass them before averaging over it")
+    if not results.episode.ndim:
+        curves = [name for name in results.data_vars if DIMENSIONS.get(str(name)) == ("episode",)]
+        results = results.drop_vars([*curves, "episode"]).merge(
+            results[curves].expand_dims("episode", -1), combine_attrs="override"
+        )
+    _check_episodes(results)
     # A selected value stays an axis, of length 1, so that tables and legends still name it.
-    return [results.expand_dims([name for name, x in results.coords.items() if not x.ndim])]
+    single = [name for name, x in results.coords.items() if not x.ndim and name not in _PER_RUN[1:]]
+    return [results.expand_dims(single)]
+
+
+def _check_episodes(pair: xr.Dataset) -> None:
+    episodes, size = pair.episode.values, pair.attrs["bin"]
+    if not len(episodes) or (episodes % size).any() or (np.diff(episodes) != size).any():
+        raise ValueError(
+            "the selected episodes must be one unbroken range. To average them, "
+            "use bin= in the sweep or smooth= in a plot"
+        )
+
+
+def is_whole(pair: xr.Dataset) -> bool:
+    """Whether no episode has been cut away."""
+    return bin_sizes(pair).sum() == pair.attrs["episodes"]
 
 
 def axes_of(pair: xr.Dataset) -> list[str]:
@@ -50,6 +72,8 @@ def swept_axes(pair: xr.Dataset) -> list[str]:
 
 def selected(results: Results, selection: Mapping[str, Any]) -> list[xr.Dataset]:
     """The part of `results` with a `learner`, a `strategy` and values of axes, as far as given."""
+    if not isinstance(selection, Mapping):
+        raise ValueError(f'name a setting as {{"strategy": "vdbe", "sigma": 1}}, not {selection!r}')
     found = pairs(results)
     for name, value in selection.items():
         if name in ("learner", "strategy"):
@@ -57,11 +81,18 @@ def selected(results: Results, selection: Mapping[str, Any]) -> list[xr.Dataset]
             found = [pair for pair in found if pair.attrs[name] == label]
         else:
             name = choose(name, {axis: None for pair in found for axis in axes_of(pair)}, "axis")
-            hits = [(p, np.isclose(p[name], value, 1e-6, 0)) for p in found if name in axes_of(p)]
-            found = [pair.isel({name: hit}) for pair, hit in hits if hit.any()]
-        if not found:
-            raise ValueError(f"no setting has {name} = {value}")
+            found = _with_value([pair for pair in found if name in axes_of(pair)], name, value)
     return found
+
+
+def _with_value(found: list[xr.Dataset], axis: str, value: Any) -> list[xr.Dataset]:
+    """The nearest value counts if it agrees to the four digits that tables and legends print."""
+    known = np.unique(np.concatenate([pair[axis].values for pair in found]))
+    near = known[np.argsort(abs(known - finite_number(axis, value)))]
+    if not np.isclose(near[0], value, 1e-3, 0):
+        nearest = ", ".join(f"{x:.4g}" for x in np.sort(near[:4]))
+        raise ValueError(f"no setting has {axis} = {value}: the nearest are {nearest}")
+    return [pair.sel({axis: near[:1]}) for pair in found if near[0] in pair[axis]]
 
 
 def slabs(pair: xr.Dataset, variable: str) -> Iterator[tuple[chunks.Region, np.ndarray]]:

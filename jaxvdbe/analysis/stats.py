@@ -18,6 +18,7 @@ from jaxvdbe.analysis.results import (
     axes_of,
     bin_sizes,
     default_last,
+    is_whole,
     pairs,
     scores,
     selected,
@@ -41,10 +42,12 @@ def summary(results: Results, *, last: int | None = None, confidence: float = 0.
     tables = []
     for pair in pairs(results):
         final = default_last(pair) if last is None else last
-        windows = dict(zip(["all", f"last {final}"], scores(pair, None, final), strict=True))
+        first, whole = int(pair.episode[0]), is_whole(pair)
+        every = "all" if whole else f"{first} to {first + bin_sizes(pair).sum() - 1}"
+        windows = dict(zip([every, f"last {final}"], scores(pair, None, final), strict=True))
         if "greedy_return" in pair:
             windows["greedy"] = _by_run(pair, "greedy_return")
-        cut_off = np.where(np.isfinite(windows["all"]), _by_run(pair, "truncated"), np.nan)
+        cut_off = np.where(np.isfinite(windows[every]) & whole, _by_run(pair, "truncated"), np.nan)
         share = estimate(_by_setting(cut_off)).mean / pair.attrs["episodes"]
         rows = [
             _settings(pair)
@@ -142,17 +145,25 @@ def worst_case(
     return _joined(tables)
 
 
-def regret(result: xr.Dataset, env: Environment | None = None) -> xr.DataArray:
+def regret(results: Results, env: Environment | None = None) -> xr.DataArray:
     """The cumulative regret Σ (optimal return - return) of each run, up to each episode or bin.
 
     Results carry their optimum, unless the task is very large: then pass `env`.
     """
+    result, *more = pairs(results)
+    if more:
+        raise ValueError('regret takes one pair, such as results["q_learning/vdbe"]')
     sizes = xr.DataArray(bin_sizes(result), dims="episode")
     gaps = (optimum_of(result, env) - result.returns.astype(float)) * sizes
-    return gaps.cumsum("episode", skipna=False).rename("regret")
+    dimensions = results.returns.dims if isinstance(results, xr.Dataset) else gaps.dims
+    total = gaps.cumsum("episode", skipna=False).rename("regret")
+    return total.squeeze([name for name in total.dims if name not in dimensions])
 
 
 def optimum_of(result: xr.Dataset, env: Environment | None) -> float:
+    """What regret is measured against."""
+    if result.episode[0] != 0:
+        raise ValueError("regret adds up from the first episode: select episodes afterwards")
     if env is None and "optimal_return" not in result.attrs:
         raise ValueError("regret needs the optimal return: pass the tabular task as env")
     return result.attrs["optimal_return"] if env is None else optimal_return(env)

@@ -39,9 +39,14 @@ def _best_setting(pair: xr.Dataset, last: int | None) -> xr.Dataset:
 
 def _overview(found: list[xr.Dataset], bests: list[xr.Dataset], last: Any, smooth: int) -> Plots:
     if len(found) > 1:
-        yield "best_settings", functools.partial(plots.learning_curves, bests, smooth=smooth)
+        yield "best_settings", functools.partial(_best_curves, bests, smooth)
     if len(found) > 1 and any(map(swept_axes, found)):
         yield "sensitivity", functools.partial(plots.sensitivity, found, last=last)
+
+
+def _best_curves(bests: list[xr.Dataset], smooth: int, ax: Any) -> None:
+    shared = plots.learning_curves(bests, ax, smooth=smooth).get_title()
+    ax.set_title(": ".join(filter(None, [shared, "Each pair's best setting, on fresh seeds"])))
 
 
 def _of_pair(pair: xr.Dataset, best: xr.Dataset, last: int | None, smooth: int) -> Plots:

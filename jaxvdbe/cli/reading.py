@@ -12,7 +12,7 @@ import cloudpickle
 
 from jaxvdbe.errors import choose
 
-MAX_TEXT_BYTES = 2**24
+MAX_TEXT = 2**24
 
 
 @contextlib.contextmanager
@@ -25,14 +25,14 @@ def within(place: object) -> Iterator[None]:
 
 
 def read_text(path: Path) -> str:
-    with path.open("rb") as file:
-        content = file.read(MAX_TEXT_BYTES + 1)
-    if len(content) > MAX_TEXT_BYTES:
-        raise ValueError(f"it is past the limit of {MAX_TEXT_BYTES:,} bytes")
     try:
-        return content.decode("utf-8-sig")
+        with path.open(encoding="utf-8-sig") as file:
+            content = file.read(MAX_TEXT + 1)
     except UnicodeDecodeError:
         raise ValueError("it is not UTF-8 text: save it with that encoding") from None
+    if len(content) > MAX_TEXT:
+        raise ValueError(f"it is past the limit of {MAX_TEXT:,} characters")
+    return content
 
 
 def text(name: str, value: Any) -> str:

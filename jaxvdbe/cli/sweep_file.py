@@ -33,17 +33,25 @@ class SweepFile(NamedTuple):
 def read(path: Path) -> SweepFile:
     """Raises a ValueError that names the file, the place in it and the cause."""
     with reading.within(path):
-        top = reading.with_keys(
-            _parse(reading.read_text(path)),
-            dict.fromkeys([*_OPTIONS, *_REQUIRED, "tune"]),
-            _REQUIRED,
-        )
+        parsed = _parse(reading.read_text(path))
+        top = reading.with_keys(parsed, dict.fromkeys([*_OPTIONS, *_REQUIRED, "tune"]))
+        _check_placement(top)
+        reading.with_keys(top, top | dict.fromkeys(_REQUIRED), _REQUIRED)
         with reading.within("environment"):
             env = read_task(top["environment"], path.parent)
         learners, _ = read_methods("learner", top["learner"], env, path.parent)
         strategies, keys = read_methods("strategy", top["strategy"], env, path.parent)
     options = {name: top[name] for name in _OPTIONS if name in top}
     return SweepFile(path, env, learners, strategies, keys, options, top.get("tune", {}))
+
+
+def _check_placement(top: dict[str, Any]) -> None:
+    """In TOML, a key below a table's heading belongs to that table."""
+    for entries in top.values():
+        for table in entries if isinstance(entries, list) else [entries]:
+            if isinstance(table, dict) and ":" not in str(table.get("name")):
+                for name in table.keys() & set(_OPTIONS):
+                    raise ValueError(f"move {name} to the top of the file, above the first [table]")
 
 
 def _parse(text: str) -> dict[str, Any]:

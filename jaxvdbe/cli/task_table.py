@@ -33,6 +33,8 @@ def read_task(table: Any, folder: Path) -> Environment:
 
 def _make(source: str, value: str, options: dict[str, Any], folder: Path) -> Environment:
     if source == "name":
+        if value.lower() == "gridworld":
+            raise ValueError('give a gridworld by its file, as map = "maze.txt"')
         own = ":" in value
         make = reading.users_code(folder, value) if own else NAMED[choose(value, NAMED, "name")]
         return reading.call(make, reading.arguments_for(make, options))

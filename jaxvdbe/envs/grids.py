@@ -57,6 +57,8 @@ def read_map(text: str) -> tuple[str, ...]:
     """The rows of a map in the letters SFHG#C. White space and empty lines mean nothing."""
     if not isinstance(text, str):
         raise ValueError("a map must be text: join a list of rows with newlines")
+    if text.lower().endswith(".txt"):
+        raise ValueError(f"gridworld takes a map's text, not its path: Path({text!r}).read_text()")
     rows: list[str] = []
     for number, line in enumerate(text.removeprefix("\ufeff").splitlines(), 1):
         row = "".join(line.split()).translate(_SYNONYMS)

@@ -50,19 +50,19 @@ class Model(NamedTuple):
         backwards, sources = self.graph(pairs).T, np.flatnonzero(targets)
         return np.isfinite(csgraph.dijkstra(backwards, indices=sources, min_only=True))
 
-    def can_loop(self, pairs: np.ndarray) -> np.ndarray:
-        """The states to which an agent that takes only `pairs` can return again and again."""
+    def looping(self, pairs: np.ndarray) -> np.ndarray:
+        """Those of `pairs` that an agent who takes only `pairs` can take again and again."""
         pairs, edges = pairs & ~self.may_end, self.onward.tocoo()
         while True:
             _, component = csgraph.connected_components(self.graph(pairs), connection="strong")
             leaving = edges.row[component[edges.row // pairs.shape[1]] != component[edges.col]]
             if not pairs.flat[leaving].any():
-                return pairs.any(1)
+                return pairs
             pairs.flat[leaving] = False
 
     def can_settle(self) -> np.ndarray:
         """The states from which an agent can be sure to terminate, or to loop at no reward."""
-        resting = self.can_loop(self.valid & (self.reward == 0))
+        resting = self.looping(self.valid & (self.reward == 0)).any(1)
         states = np.ones(len(self.valid), bool)
         while True:
             pairs = self.staying_in(states)

@@ -57,8 +57,10 @@ def _undiscounted(model: Model, starts: np.ndarray) -> np.ndarray:
     Starting from 0 would count a last gain whose price is put off for ever.
     """
     settles = model.can_settle()
-    for state in np.flatnonzero(~settles & (model.valid & (model.reward > 0)).any(1)):
-        raise _no_answer(state, "goes on collecting rewards for ever")
+    for state in np.flatnonzero(
+        (model.looping(model.staying_in(~settles)) & (model.reward > 0)).any(1)
+    ):
+        raise _no_answer(state, "can collect rewards for ever")
     for state in starts[~settles[starts]]:
         raise _no_answer(state, "may lose reward for ever")
     reward = np.where(model.staying_in(settles), model.reward, -np.inf)
@@ -77,7 +79,7 @@ def _with_gains(model: Model, reward: np.ndarray, start: np.ndarray) -> np.ndarr
         raised_by[raised] = q[raised].argmax(1)
         if count & (count - 1) == 0:
             pairs = raised_by[:, None] == np.arange(reward.shape[1])
-            for state in np.flatnonzero(model.can_loop(pairs) & raised):
+            for state in np.flatnonzero(model.looping(pairs).any(1) & raised):
                 raise _no_answer(state, "can gain reward for ever")
     return values
 

@@ -1,6 +1,6 @@
 """Tracing a function to a jaxpr, and running that jaxpr one equation at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -38,6 +38,17 @@ def interpret(closed: ClosedJaxpr, operands: Sequence[Any], apply: Apply) -> lis
         results = apply(equation, look_up(equation.invars))
         values.update(zip(equation.outvars, results, strict=True))
     return look_up(jaxpr.outvars)
+
+
+def constants(jaxpr: Any) -> Iterator[Any]:
+    """Every array that a jaxpr, closed or not, holds at any depth."""
+    yield from getattr(jaxpr, "consts", ())
+    for equation in jaxpr.eqns:
+        yield from (atom.val for atom in equation.invars if hasattr(atom, "val"))
+        for parameter in equation.params.values():
+            for inner in parameter if isinstance(parameter, tuple) else [parameter]:
+                if hasattr(inner, "eqns"):
+                    yield from constants(inner)
 
 
 def _needed(equations: Sequence[JaxprEqn], results: Sequence[Any]) -> list[JaxprEqn]:

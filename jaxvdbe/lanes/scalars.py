@@ -67,19 +67,10 @@ def reduce(function: Callable[[list[Any]], Any], x: np.ndarray, axes: Iterable[i
     return collect((function(list(x[(*at, ...)].flat)) for at in np.ndindex(shape)), shape)
 
 
-def larger(a: Any, b: Any) -> Any:
-    """The maximum in one instruction, which unlike `lax.max` need not pass on a NaN."""
-    return lax.select(lax.gt(b, a), b, a)
-
-
-def smaller(a: Any, b: Any) -> Any:
-    return lax.select(lax.lt(b, a), b, a)
-
-
 COMBINE: dict[str, Binary] = {
     "reduce_sum": lax.add,
-    "reduce_max": larger,
-    "reduce_min": smaller,
+    "reduce_max": lax.max,
+    "reduce_min": lax.min,
     "reduce_and": lax.bitwise_and,
     "reduce_or": lax.bitwise_or,
 }
@@ -89,7 +80,9 @@ def _first_best(better: Binary, x: np.ndarray, axes: Any, index_dtype: Any, **_:
     def position(entries: list[Any]) -> Any:
         best, at = entries[0], index_dtype.type(0)
         for i, entry in enumerate(entries[1:], 1):
-            wins = better(entry, best)
+            wins = better(entry, best) | (
+                lax.ne(entry, entry) & lax.eq(best, best)
+            )  # The first NaN wins.
             best, at = lax.select(wins, entry, best), lax.select(wins, index_dtype.type(i), at)
         return at
 

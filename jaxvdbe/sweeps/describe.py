@@ -13,6 +13,7 @@ from jaxvdbe.envs.base import Environment
 from jaxvdbe.envs.tabular import TabularTask
 from jaxvdbe.exact.horizon import optimal_return
 from jaxvdbe.hypers import float_type
+from jaxvdbe.lanes.jaxprs import constants
 from jaxvdbe.sweeps.plan import Plan
 
 _CHEAP_OPTIMUM = 10**8
@@ -23,9 +24,10 @@ def fingerprint(tree: Any) -> str:
     """A hash of the arrays in a pytree."""
     digest = hashlib.sha256()
     for path, leaf in jax.tree.leaves_with_path(tree):
-        array = np.ascontiguousarray(leaf)
+        is_key = jax.dtypes.issubdtype(getattr(leaf, "dtype", float), jax.dtypes.prng_key)
+        array = np.ascontiguousarray(jax.random.key_data(leaf) if is_key else leaf)
         digest.update(f"{jax.tree_util.keystr(path)} {array.dtype.str} {array.shape}".encode())
-        digest.update(array)
+        digest.update(array.ravel().view(np.uint8))
     return digest.hexdigest()[:32]
 
 
@@ -56,8 +58,10 @@ def users_code(plan: Plan) -> str | None:
     def run(words: Any, env: Environment, agent: Any) -> Any:
         return plan.recording.block(plan.recording.begin(words, env, agent), env, agent)
 
-    text = jax.jit(run).lower((np.uint32(0),) * 2, plan.env, plan.first_setting).as_text()
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
+    traced = jax.jit(run).trace((np.uint32(0),) * 2, plan.env, plan.first_setting)
+    # The program's text leaves large constants out.
+    text = np.frombuffer(traced.lower().as_text().encode(), np.uint8)
+    return fingerprint([text, *constants(traced.jaxpr)])
 
 
 def coordinates(plan: Plan) -> dict[str, np.ndarray]:

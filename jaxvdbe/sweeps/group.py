@@ -7,6 +7,7 @@ from typing import Any, cast
 import numpy as np
 import zarr
 from numcodecs import Blosc
+from zarr.storage import LocalStore
 
 from jaxvdbe.sweeps import chunks, describe
 from jaxvdbe.sweeps.plan import Plan
@@ -25,7 +26,7 @@ class GroupSink:
         self.plan = plan
         # Opened as a root of its own, so that Zarr does not mark the whole store as readable.
         if (folder / _COMMIT / ".zarray").exists() and (folder / ".zattrs").exists():
-            group = zarr.open_group(folder, mode="r+", zarr_format=2)
+            group = zarr.open_group(LocalStore(folder), mode="r+", zarr_format=2)
             self.arrays: dict[str, Any] = {
                 name: cast(zarr.Array, group[name]).with_config(_CONFIG) for name in plan.variables
             }
@@ -63,7 +64,9 @@ class GroupSink:
 
 def _create(folder: Path, plan: Plan, provenance: dict[str, str]) -> dict[str, Any]:
     attributes = describe.attributes(plan, provenance)
-    group = zarr.create_group(folder, zarr_format=2, overwrite=True, attributes=attributes)
+    group = zarr.create_group(
+        LocalStore(folder), zarr_format=2, overwrite=True, attributes=attributes
+    )
 
     def array(name: str, dimensions: Any, shape: Any, chunk: Any, dtype: np.dtype) -> Any:
         return group.create_array(

@@ -1,16 +1,17 @@
 """What a process computes on, and the tiles that suit it."""
 
-import functools
-import importlib.metadata
 import os
 from typing import NamedTuple
 
 import jax
+import jaxlib
 
 from jaxvdbe.lanes.flat import MAX_ENTRIES
 from jaxvdbe.sweeps.plan import Plan
 from jaxvdbe.training.queue import cpu_lanes, size_in_bytes
+from jaxvdbe.version import __version__
 
+_VERSIONS = {"jaxvdbe": __version__, "jax": jax.__version__, "jaxlib": jaxlib.__version__}
 _CPU_PIECE_BYTES = 2**22
 _CPU_PIECE_DEPTH = 32
 _CPU_LANE_STEPS = 2**20
@@ -43,14 +44,9 @@ def local_hardware() -> Hardware:
     first = devices[0]
     if first.platform == "cpu":
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        return Hardware("cpu", first.device_kind, max(cores or 1, len(devices)), 0, _versions())
+        return Hardware("cpu", first.device_kind, max(cores or 1, len(devices)), 0, _VERSIONS)
     memory = (first.memory_stats() or {}).get("bytes_limit", 2**32)
-    return Hardware(first.platform, first.device_kind, len(devices), memory, _versions())
-
-
-@functools.cache
-def _versions() -> dict[str, str]:
-    return {name: importlib.metadata.version(name) for name in ("jaxvdbe", "jax", "jaxlib")}
+    return Hardware(first.platform, first.device_kind, len(devices), memory, _VERSIONS)
 
 
 def tile_for(plan: Plan, hardware: Hardware, workers: int, *, streamed: bool) -> Tile:

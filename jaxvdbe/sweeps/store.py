@@ -15,6 +15,7 @@ from typing import Any
 import filelock
 import xarray as xr
 import zarr
+from zarr.storage import LocalStore
 
 from jaxvdbe.sweeps import describe
 from jaxvdbe.sweeps.plan import Plan
@@ -30,7 +31,8 @@ def open_store(path: str | os.PathLike[str]) -> xr.DataTree:
         raise ValueError(f"there is no store at {folder}")
     if _read_manifest(folder) is None or not is_finished(folder):
         raise ValueError(f"{folder} is unfinished: run the same sweep again to complete it")
-    return xr.open_datatree(folder, engine="zarr", chunks=None, cache=False, zarr_format=2)
+    files: Any = LocalStore(folder, read_only=True)  # A path would be read as a URL, cut at # or ?.
+    return xr.open_datatree(files, engine="zarr", chunks=None, cache=False, zarr_format=2)
 
 
 def is_finished(folder: Path) -> bool:
@@ -74,11 +76,11 @@ def writing(folder: Path, plans: list[Plan], provenance: dict[str, str]) -> Iter
 
 def _finish(folder: Path, plans: list[Plan]) -> None:
     for learner in {(folder / plan.group).parent for plan in plans}:
-        zarr.open_group(learner, mode="a", zarr_format=2)
+        zarr.open_group(LocalStore(learner), mode="a", zarr_format=2)
     (folder / ".zgroup").write_text(json.dumps({"zarr_format": 2}))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", f"Object at {_LOCK} is not recognized")
-        zarr.consolidate_metadata(folder, zarr_format=2)
+        zarr.consolidate_metadata(LocalStore(folder), zarr_format=2)
 
 
 def _read_manifest(folder: Path) -> dict[str, Any] | None:

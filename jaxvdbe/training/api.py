@@ -15,7 +15,7 @@ from jaxvdbe.learners import Learner
 from jaxvdbe.noise import key_words
 from jaxvdbe.strategies import Strategy
 from jaxvdbe.training.agent import Agent
-from jaxvdbe.training.inputs import checked_agent, seed_numbers, seed_words
+from jaxvdbe.training.inputs import checked_agent, seed_words, traceable_seeds
 from jaxvdbe.training.loop import Progress
 from jaxvdbe.training.queue import FOREVER, Jobs, run_all
 from jaxvdbe.training.recording import Recording, Run
@@ -79,15 +79,8 @@ def train_grid(
     `train(jax.random.fold_in(key, k), ...)`.
     """
     agent = checked_agent(env, learner, strategy, axes=True)
-    if not (isinstance(seeds, jax.core.Tracer) and seeds.ndim == 1):
-        seeds = seed_numbers(_static_seeds(seeds))
+    seeds = traceable_seeds(seeds)
     return _train_grid(Recording.checked(env, episodes, bin, record), key, env, agent, seeds)
-
-
-def _static_seeds(seeds: Any) -> Any:
-    if isinstance(seeds, jax.core.Tracer):
-        raise ValueError("a count of seeds sets a shape: make it a static argument of jax.jit")
-    return seeds
 
 
 def no_derivative(

@@ -4,14 +4,16 @@ from collections.abc import Iterable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxvdbe.component import fields
 from jaxvdbe.envs.base import Environment, check_size
 from jaxvdbe.errors import whole_number
-from jaxvdbe.hypers import Method, check_static_fields
+from jaxvdbe.hypers import Method, check_static_fields, is_traced
 from jaxvdbe.learners import Learner
-from jaxvdbe.noise import key_words
+from jaxvdbe.noise import checked_key, key_words
 from jaxvdbe.strategies import Strategy
 from jaxvdbe.training.agent import Agent
 
@@ -35,12 +37,19 @@ def check_environment_fields(env: Environment) -> None:
         if not isinstance(getattr(env, name, None), int | np.integer):
             raise ValueError(f"{type(env).__name__} must have an int `{name}`")
     check_size(env.states, env.actions, env.max_steps)
+    for field in fields(env):
+        if isinstance(getattr(env, field.name), list) and set(field.metadata) != {"leaf"}:
+            raise ValueError(
+                f"{field.name} of {type(env).__name__} cannot be a list: a task's numbers are no "
+                "axes, so sweep each task by itself. An array is declared by data()"
+            )
     check_static_fields(env)
 
 
 def _check_kind(name: str, value: Any, kind: type) -> None:
     if not isinstance(value, kind):
         hint = f": call it, as in {value.__name__}()" if hasattr(value, "__name__") else ""
+        hint = ": study takes several" if isinstance(value, list | tuple | dict) else hint
         raise ValueError(f"{name} must be an instance of {kind.__name__}, got {value!r}{hint}")
 
 
@@ -61,6 +70,15 @@ def seed_numbers(seeds: Any) -> np.ndarray:
     return numbers.astype(np.uint32)
 
 
+def traceable_seeds(seeds: Any) -> Any:
+    """`seed_numbers`, for a function that may be traced."""
+    if not is_traced(seeds):
+        return seed_numbers(seeds)
+    if jnp.ndim(seeds := jnp.asarray(seeds)) != 1:
+        raise ValueError("a count of seeds sets a shape: make it a static argument of jax.jit")
+    return seeds
+
+
 def seed_words(key: Array, seeds: Any) -> tuple[Array, Array]:
     """The keys `fold_in(key, seed)`, as two uint32 arrays [seed]."""
-    return jax.vmap(lambda seed: key_words(jax.random.fold_in(key, seed)))(seeds)
+    return jax.vmap(lambda seed: key_words(jax.random.fold_in(checked_key(key), seed)))(seeds)

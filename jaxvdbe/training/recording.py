@@ -1,5 +1,6 @@
 """What is kept of a run."""
 
+import functools
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -99,14 +100,16 @@ class Recording(Loop):
         def unless_diverged(x: Array) -> Array:
             return jnp.where(diverged, jnp.nan, x)
 
-        q, epsilon, policy = _final_tables(progress, env, agent) if self.record else [None] * 3
+        tables = functools.cache(lambda: _final_tables(progress, env, agent))
         makers = {
             "lengths": lambda: mean(sums["stepped"]),
             "exploration": lambda: unless_diverged(sums["exploration"] / sums["stepped"]),
-            "q": lambda: q,
-            "epsilon": lambda: epsilon,
+            "q": lambda: tables()[0],
+            "epsilon": lambda: tables()[1],
             # One run at a time, so that its sums do not depend on the number of lanes.
-            "greedy_return": lambda: unless_diverged(sequential_vmap(policy_return)(env, policy)),
+            "greedy_return": lambda: unless_diverged(
+                sequential_vmap(policy_return)(env, tables()[2])
+            ),
         }
         returns = unless_diverged(mean(sums["reward"]))
         recorded = {name: makers[name]() for name in self.record}

@@ -9,10 +9,11 @@ from matplotlib.axes import Axes
 
 from jaxvdbe.analysis.estimates import with_interval
 from jaxvdbe.analysis.plots import style
-from jaxvdbe.analysis.results import Results, bin_sizes, over_seeds, pairs, swept_axes
+from jaxvdbe.analysis.results import Results, bin_sizes, over_seeds, pairs
 from jaxvdbe.analysis.stats import optimum_of
 from jaxvdbe.envs.base import Environment
 
+_CLEAR_BANDS = 10
 MAX_POINTS = 2000
 """A longer curve is averaged down to about this many points."""
 
@@ -79,19 +80,23 @@ def _draw(
 ) -> Axes:
     ax, lines = style.axes_or_new(ax), []
     settings, total = style.some_settings(found)
-    ordered = len(found) == 1 and len(swept_axes(found[0])) == 1
-    looks = style.line_styles(len(settings), ordered=ordered)
+    looks, bands = style.setting_styles(found, [values for _, values, _ in settings]), []
     for (name, values, runs), look in zip(settings, looks, strict=True):
         x, band = _curve(runs, variable, smooth, confidence, transform)
         label = style.line_label(name, values, runs.sizes["seed"] - int(band.n.min()))
         marker = "o" if len(x) == 1 else None
         lines += ax.plot(x, band.mean, linewidth=1.2, marker=marker, label=label, gid=label, **look)
-        if (band.n > 1).any():
-            ax.fill_between(x, band.low, band.high, color=look["color"], alpha=0.22, linewidth=0)
-    style.add_legend(ax, lines + style.add_optimum(ax, optimum), total)
+        bands += [(x, band, look["color"])] if (band.n > 1).any() else []
+    lines += style.add_optimum(ax, optimum)
+    if many := len(settings) > _CLEAR_BANDS:  # Then the lines set the scale, and bands fade.
+        ax.set_ylim(ax.get_ylim())
+    for x, band, colour in bands:
+        ax.fill_between(x, band.low, band.high, color=colour, alpha=0.06 if many else 0.22, lw=0)
+    style.add_legend(ax, lines, total)
     style.dress(ax, "Episode", quantity)
     ax.set_title(style.title(found))
     ax.margins(x=0.01)
+    ax.locator_params(axis="x", integer=True, min_n_ticks=1)
     return ax
 
 

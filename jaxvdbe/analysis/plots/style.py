@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from jaxvdbe.analysis.results import axes_of
+from jaxvdbe.analysis.results import axes_of, swept_axes
 
 OKABE_ITO = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"
 DASHES = "-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)), (0, (3, 1, 1, 1, 1, 1))
@@ -30,6 +30,8 @@ _NAMES = {
 
 
 def axes_or_new(ax: Axes | None, size: tuple[float, float] = (7.5, 4.5)) -> Axes:
+    if not isinstance(ax, Axes | None):
+        raise ValueError(f"the second argument is Matplotlib axes, not {ax!r}: name other options")
     if ax is None:
         from matplotlib import pyplot
 
@@ -68,6 +70,16 @@ def line_styles(count: int, *, ordered: bool) -> list[dict[str, Any]]:
     return [
         {"color": OKABE_ITO[i % size], "linestyle": DASHES[i // size % 5]} for i in range(count)
     ]
+
+
+def setting_styles(found: Sequence[xr.Dataset], values: list[dict[str, Any]]) -> list[dict]:
+    """A style for each of `values`. Of one pair's two axes, one gets colours and one dashes."""
+    axes = sorted(swept_axes(found[0]), key=found[0].sizes.__getitem__) if len(found) == 1 else []
+    if len(axes) != 2 or found[0].sizes[axes[0]] > len(DASHES):
+        return line_styles(len(values), ordered=len(axes) == 1)
+    dash, shade = (np.unique([v[axis] for v in values], return_inverse=True)[1] for axis in axes)
+    colours = line_styles(int(shade.max()) + 1, ordered=True)
+    return [colours[i] | {"linestyle": DASHES[j]} for i, j in zip(shade, dash, strict=True)]
 
 
 def thinned(count: int) -> np.ndarray:
