@@ -21,10 +21,7 @@ def tasks():
         ("Maze, 10,000 states", maze(10_000), None, 200, 100),
         ("Maze, 100,000 states", maze(100_000), None, 200, 100),
         ("Cliff, 1,000 settings × 3 seeds", cliff, many, 400, 3),
-        *(
-            (f"Cliff, 1 setting × {n:,} seeds", cliff, [vd.VDBESoftmax()], 400, n)
-            for n in (1, 10, 10**4)
-        ),
+        *(("Cliff, 1 setting", cliff, [vd.VDBESoftmax()], 400, n) for n in (1, 10, 10**4)),
     ]:
         for grid in grids or (SIGMAS, EPSILONS):
             arguments, options = (env, LEARNER, grid), {"episodes": episodes, "seeds": seeds}
@@ -52,7 +49,7 @@ def sizes():
             cold, warm = once(run), seconds(run)
             each = warm / run().sum() * 1e9
             cliff = cliff or each
-            row(name, count, each, each / cliff, cold - warm)
+            row(name, count, each, each / cliff, cold - warm if cold > warm + 0.2 else "")
 
 
 def scaling():

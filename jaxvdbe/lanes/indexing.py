@@ -12,8 +12,10 @@ from jax import Array, lax
 from jaxvdbe.lanes import flat
 from jaxvdbe.lanes.scalars import collect, each, is_split, split
 
-_LARGE = 448
-"""Entries of one lane's table, from which a tile's table may be past XLA's 256 KiB."""
+# The entries of one lane's table from which its accesses wait their turn. A tile's table may be
+# past XLA's 256 KiB from the first. Waiting slows reads, so they do it only where tiles are
+# narrow and the loss of the kernel would cost most.
+_LARGE_TO_WRITE, _LARGE_TO_READ = 448, 8192
 
 
 class Indexer:
@@ -76,26 +78,26 @@ class Indexer:
         return np.concatenate(runs).reshape(window)
 
     def _read(self, table: Array, position: Any, width: int) -> np.ndarray:
+        large = table.size >= _LARGE_TO_READ
+        position = self._in_turn(position) if large else position
         # Without the barrier, XLA would read again wherever an entry is used, and would copy the
         # table to keep such a late read clear of a write.
-        run = split(
-            lax.optimization_barrier(flat.reader(width)(table, self._in_turn(table, position)))
-        )
-        if table.size >= _LARGE:
-            self.previous = run[0]
+        run = split(lax.optimization_barrier(flat.reader(width)(table, position)))
+        self.previous = run[0] if large else self.previous
         return run
 
     def _store(self, table: Any, position: Any, value: Any) -> Any:
         if is_split(table):
             hits = (lax.eq(position, np.int32(i)) for i in range(table.size))
             return each(lax.select, collect(hits, table.shape), value, table)
-        table = flat.write(table, self._in_turn(table, position), jnp.asarray(value))
-        if table.size >= _LARGE:
-            self.previous = lax.optimization_barrier(flat.peek(table))
+        if table.size < _LARGE_TO_WRITE:
+            return flat.write(table, position, jnp.asarray(value))
+        table = flat.write(table, self._in_turn(position), jnp.asarray(value))
+        self.previous = lax.optimization_barrier(flat.peek(table))
         return table
 
-    def _in_turn(self, table: Array, position: Any) -> Any:
-        if table.size < _LARGE or self.previous is None:
+    def _in_turn(self, position: Any) -> Any:
+        if self.previous is None:
             return position
         return position + (self.never & (self.previous != 0)).astype(np.int32)
 

@@ -15,7 +15,7 @@ from jaxvdbe.training.loop import Loop, Progress
 
 FOREVER = 2**31 - 1
 _IDLE = -1
-_CPU_CACHE_BYTES = 2**19
+_CPU_CACHE_BYTES = 2**20
 _CPU_TILE_BYTES = 2**25
 
 
@@ -61,7 +61,10 @@ def size_in_bytes(shapes: Any) -> int:
 
 def cpu_lanes(runs: int, shapes: tuple[Progress, Any]) -> int:
     """How many lanes suit one core. A few runs go faster one by one than as a short vector."""
-    in_cache = min(max(_CPU_CACHE_BYTES // size_in_bytes(shapes[0].state), 16), 128)
+    # Lanes idle while the last runs finish, so the widest tile needs many runs to pay.
+    in_cache = min(
+        max(_CPU_CACHE_BYTES // size_in_bytes(shapes[0].state), 16), 128 if runs >= 1200 else 64
+    )
     most = min(in_cache if fuses_loops() else 512, _CPU_TILE_BYTES // size_in_bytes(shapes))
     if min(runs, most) <= 2:
         return 1
