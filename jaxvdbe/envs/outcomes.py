@@ -47,10 +47,11 @@ def build_task(
     table = _padded(outcomes, shape, max_steps)
     table.probability[~valid, 0] = 1
     probability = table.probability / table.probability.sum(-1, keepdims=True)
+    table, threshold = _shared_if_alike(table, _thresholds(probability))
     start_states, chances = _starts(start, shape[0])
     return TabularTask(
         probability=probability,
-        threshold=_thresholds(probability),
+        threshold=threshold,
         arrival=(2 * table.successor + table.terminates).astype(np.int32),
         reward=table.reward,
         reward_noise=table.reward_noise if table.reward_noise.any() else None,
@@ -108,6 +109,19 @@ def _thresholds(probability: np.ndarray) -> np.ndarray:
     """Cumulative sums whose last is exactly 2³¹, so that padding is never drawn."""
     sums = probability.cumsum(-1)
     return np.rint(sums / sums[..., -1:] * 2**THRESHOLD_BITS).astype(np.uint32)
+
+
+def _shared_if_alike(table: Outcomes, thresholds: np.ndarray) -> tuple[Outcomes, np.ndarray]:
+    """One row of thresholds for all, as on a slippery grid, saves reading them at each step.
+
+    A certain outcome fits any thresholds, once it fills its whole row.
+    """
+    certain = (table.probability[..., 1:] == 0).all(-1, keepdims=True)
+    random = thresholds[~certain[..., 0]]
+    if not len(random) or (random != random[0]).any():
+        return table, thresholds
+    effects = (np.where(certain, column[..., :1], column) for column in table[3:])
+    return Outcomes(*table[:3], *effects), random[0]
 
 
 def _packed(valid: np.ndarray) -> np.ndarray:

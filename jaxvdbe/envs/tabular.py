@@ -22,7 +22,7 @@ class TabularTask(Environment):
     """
 
     probability: Any = data()  # [state, action, outcome]
-    threshold: Any = data()  # [state, action, outcome], cumulative, in units of 2⁻³¹
+    threshold: Any = data()  # cumulative, in units of 2⁻³¹: [state, action, outcome] or [outcome]
     arrival: Any = data()  # [state, action, outcome], 2 · successor + terminates: one read for both
     reward: Any = data()  # [state, action, outcome], the mean
     reward_noise: Any = data()  # [state, action, outcome], the standard deviation, or None
@@ -98,8 +98,11 @@ class TabularTask(Environment):
 
 
 def _search(thresholds: Any, row: tuple[Array, ...], noise: Noise) -> Any:
-    """Draw from a row of cumulative thresholds, by bisection."""
+    """Draw from a row of cumulative thresholds: by bisection, unless all share a short one."""
     count, draw = thresholds.shape[-1], noise.bits() >> (32 - THRESHOLD_BITS)
+    if thresholds.ndim == 1 and count <= 8:
+        return (jnp.asarray(thresholds) <= draw).sum(dtype=jnp.int32)
+    row = row[: thresholds.ndim - 1]
     index: Any = 0
     for power in reversed(range((count - 1).bit_length())):
         probe = jnp.minimum(index + (1 << power), count)
