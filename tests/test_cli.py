@@ -187,8 +187,10 @@ def test_tune_from_a_file():
 
 def test_ctrl_c_reaches_a_sweep_in_the_middle_of_a_long_run():
     script = """
+import signal
 import jaxvdbe as vd
 from jaxvdbe.sweeps import worker
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits "ignore".
 run = worker._Program.run
 worker._Program.run = lambda *arguments: print(flush=True) or run(*arguments)
 vd.sweep(vd.envs.bandit_world(), vd.Sarsa(), vd.VDBE(), episodes=2 * 10**7, bin=10**6, seeds=999)
