@@ -1,15 +1,23 @@
-from . import envs, rows
+from . import envs
 from .analysis import plots, stats
-from .analysis.gradients import Gradient, gradient, mean_return
-from .analysis.likelihood import log_likelihood, record_transitions
-from .analysis.tuning import Tuned, tune
-from .component import data, hyper
-from .domains import NON_NEGATIVE, POSITIVE, REAL, UNIT, Domain
+from .core import rows
+from .core.component import data, hyper
+from .core.domains import NON_NEGATIVE, POSITIVE, REAL, UNIT, Domain
+from .core.noise import Noise
+from .core.results import Backend
+from .core.transition import Lesson, Transition, View
+from .engine.api import Run, train, train_grid
+from .engine.backends import BackendWarning
+from .engine.stepping import init, step
+from .engine.trials import check_environment, check_strategy
 from .envs.base import Environment, Layout
 from .envs.tabular import TabularTask
 from .exact.horizon import optimal_return
 from .exact.policies import expected_return
 from .exact.values import optimal_values
+from .gradients.api import Gradient, gradient, mean_return
+from .gradients.likelihood import log_likelihood, record_transitions
+from .gradients.tuning import Tuned, tune
 from .learners.base import Learner, Update
 from .learners.double import DoubleQLearning
 from .learners.features import aggregate, one_hot
@@ -17,7 +25,6 @@ from .learners.linear import LinearQLearning, LinearSarsa
 from .learners.one_step import ExpectedSarsa, OneStep, QLearning, Sarsa
 from .learners.state_values import StateValueTD
 from .learners.traces import SarsaLambda
-from .noise import Noise
 from .strategies.base import Mixture, Strategy
 from .strategies.bmc import EpsilonBMC
 from .strategies.classic import DecayingEpsilon, EpsilonGreedy, Greedy, MaxBoltzmann, Softmax
@@ -25,12 +32,9 @@ from .strategies.mellowmax import Mellowmax
 from .strategies.ucb import UCB
 from .strategies.vdbe import VDBE, VDBESoftmax
 from .sweeps.api import DivergenceWarning, study, sweep
-from .sweeps.store import open_store
-from .training.api import init, step, train, train_grid
-from .training.contracts import ContractError, check_environment, check_strategy
-from .training.recording import Run
+from .sweeps.store.folder import open_store
+from .training.contracts import ContractError
 from .training.turns import State
-from .transition import Lesson, Transition, View
 from .version import __version__
 
 __all__ = [
@@ -40,6 +44,8 @@ __all__ = [
     "UCB",
     "UNIT",
     "VDBE",
+    "Backend",
+    "BackendWarning",
     "ContractError",
     "DecayingEpsilon",
     "DivergenceWarning",

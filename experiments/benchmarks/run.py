@@ -12,7 +12,7 @@ from methods import methods
 from paper_cases import paper
 from tasks import scaling, sizes, tasks
 
-from jaxvdbe.errors import choose
+from jaxvdbe.core.checks import choose
 from jaxvdbe.sweeps.hardware import local_hardware
 
 SECTIONS = (

@@ -9,7 +9,7 @@ import plain_jax
 import yardstick
 
 import jaxvdbe as vd
-from jaxvdbe.component import fields, snake_name
+from jaxvdbe.core.component import fields, snake_name
 
 KEY = jax.random.key(0)
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from jaxvdbe.errors import finite_number
+from jaxvdbe.core.checks import finite_number
 
 
 class Estimate(NamedTuple):

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from jaxvdbe.errors import choose, finite_number, whole_number
+from jaxvdbe.core.checks import choose, finite_number, whole_number
 from jaxvdbe.sweeps import chunks
-from jaxvdbe.training.recording import DIMENSIONS
+from jaxvdbe.training.program import DIMENSIONS
 
 Results = xr.Dataset | xr.DataTree | str | os.PathLike[str] | list[Any]
 """What `sweep` or `study` returned or a selection of it, a store's path, or a list of these."""
@@ -23,7 +23,7 @@ def pairs(results: Results) -> list[xr.Dataset]:
     if isinstance(results, list | tuple):
         return [pair for result in results for pair in pairs(result)]
     if isinstance(results, str | os.PathLike):
-        from jaxvdbe.sweeps.store import open_store
+        from jaxvdbe.sweeps.store.folder import open_store
 
         results = open_store(results)
     if isinstance(results, xr.DataTree):

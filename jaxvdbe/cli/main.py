@@ -23,6 +23,12 @@ class Format(enum.StrEnum):
     pdf = "pdf"
 
 
+class BackendName(enum.StrEnum):
+    auto = "auto"
+    cuda = "cuda"
+    xla = "xla"
+
+
 class Table(enum.StrEnum):
     settings = "settings"
     best = "best"
@@ -60,17 +66,22 @@ def run(
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Send the work to a Dask cluster.")
     ] = None,
+    backend: Annotated[BackendName, typer.Option(help="Insist on one.")] = BackendName.auto,
 ) -> None:
     """Run a sweep file into a store. The same command goes on after an interruption."""
-    from jaxvdbe.cli import cluster, sweep_file
+    from jaxvdbe.cli import cluster
+    from jaxvdbe.sweeps.files import sweep_file
 
     plans = sweep_file.read(file).plans()
     process.check_writable(out)
     process.cache_programs()
     with cluster.connected(scheduler) as (executor, threads):
         from jaxvdbe.sweeps.api import run_plans
+        from jaxvdbe.sweeps.describe import backends_of
 
-        run_plans(plans, threads if workers is None else workers, out, executor)
+        workers = threads if workers is None else workers
+        results = run_plans(plans, workers, out, executor, backend=backend)
+    print(backends_of(results.values()))
     print(f"{out} holds {sum(plan.runs for plan in plans):,} runs")
 
 
@@ -117,7 +128,8 @@ def tune(
     seed: int | None = None,
 ) -> None:
     """Tune the parameters of each pair in a sweep file. Options override its [tune] table."""
-    from jaxvdbe.cli import sweep_file, tuning
+    from jaxvdbe.cli import tuning
+    from jaxvdbe.sweeps.files import sweep_file
 
     given = {"over": over, "runs": runs, "seed": seed}
     options = {name: value for name, value in given.items() if value is not None}

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxvdbe.analysis.gradients import parameter_names
-from jaxvdbe.cli import reading
-from jaxvdbe.cli.sweep_file import SweepFile
-from jaxvdbe.errors import choose, finite_number
+from jaxvdbe.core.checks import choose, finite_number
+from jaxvdbe.core.setup import Setup
+from jaxvdbe.gradients.api import parameter_names
 from jaxvdbe.learners.linear import OPTIMIZERS
-from jaxvdbe.training.agent import Agent
-from jaxvdbe.training.inputs import checked_agent
+from jaxvdbe.sweeps.files import reading
+from jaxvdbe.sweeps.files.sweep_file import SweepFile
+from jaxvdbe.training.inputs import checked_setup
 
 _KEYS = ("over", "runs", "seed", "optimizer", "rate")
 
@@ -26,8 +26,8 @@ def prepare(file: SweepFile, overrides: dict[str, Any]) -> list[Job]:
     """A job for each pair that has something to tune."""
     with reading.within(file.path), reading.within("tune"):
         options = reading.with_keys(file.tune, _KEYS) | overrides
-        agents = {
-            labels: checked_agent(
+        setups = {
+            labels: checked_setup(
                 file.env, file.learners[labels[0]], file.strategies[labels[1]], axes=True
             )
             for labels in itertools.product(file.learners, file.strategies)
@@ -35,15 +35,20 @@ def prepare(file: SweepFile, overrides: dict[str, Any]) -> list[Job]:
         wanted = options.pop("over", None)
         if wanted is not None:
             wanted = parameter_names(
-                [n for agent in agents.values() for n in agent.hypers()], wanted
+                [n for setup in setups.values() for n in setup.method_hypers()], wanted
             )
         options |= _optimizer(options.pop("optimizer", None), options.pop("rate", None))
         jobs = []
-        for labels, agent in agents.items():
-            names = wanted or list(agent.axes()) or file.strategy_keys[labels[1]]
-            if over := [name for name in names if name in agent.hypers()]:
-                learner, strategy = _start(agent, over)
-                pair = {"env": file.env, "learner": learner, "strategy": strategy, "over": over}
+        for labels, setup in setups.items():
+            names = wanted or list(setup.axes()) or file.strategy_keys[labels[1]]
+            if over := [name for name in names if name in setup.method_hypers()]:
+                start = _start(setup, over)
+                pair = {
+                    "env": file.env,
+                    "learner": start.learner,
+                    "strategy": start.strategy,
+                    "over": over,
+                }
                 jobs.append(
                     Job(
                         " with ".join(labels),
@@ -55,11 +60,13 @@ def prepare(file: SweepFile, overrides: dict[str, Any]) -> list[Job]:
     return jobs
 
 
-def _start(agent: Agent, over: list[str]) -> Agent:
+def _start(setup: Setup, over: list[str]) -> Setup:
     """A parameter that has a list of values starts from the middle one."""
-    for name in agent.axes().keys() - set(over):
-        raise ValueError(f"{name} has several values: give it one, or tune it too")
-    return agent.with_values({n: np.sort(axis)[len(axis) // 2] for n, axis in agent.axes().items()})
+    if untuned := setup.axes().keys() - set(over):
+        raise ValueError(f"{min(untuned)} has several values: give it one, or tune it too")
+    return setup.with_numbers(
+        {n: np.sort(axis)[len(axis) // 2] for n, axis in setup.axes().items()}
+    )
 
 
 def _optimizer(name: Any, rate: Any) -> dict[str, Any]:
@@ -73,7 +80,7 @@ def _optimizer(name: Any, rate: Any) -> dict[str, Any]:
 
 
 def report(job: Job) -> str:
-    from jaxvdbe.analysis.tuning import tune
+    from jaxvdbe.gradients.tuning import tune
 
     tuned = tune(**job.arguments)
     lines = [job.title]
@@ -82,4 +89,4 @@ def report(job: Job) -> str:
         lines += [f"  {name} = {path[-1]:.4g}", textwrap.indent(steps, "    ")]
     score = f"{tuned.score:.5g} ± {tuned.score_se:.2g} (standard error)"
     lines.append(f"  mean return on fresh seeds: {score}, after {tuned.runs:,} runs in all")
-    return "\n".join(lines)
+    return "\n".join([*lines, f"  back end: {tuned.backend}"])

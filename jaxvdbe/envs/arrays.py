@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from jaxvdbe.core.checks import choose, flag
 from jaxvdbe.envs.outcomes import Outcomes, build_task
 from jaxvdbe.envs.tabular import TabularTask
-from jaxvdbe.errors import choose, flag
 
 MAX_FILE_BYTES = 2**31
 """The most that a `.npz` file may hold, unpacked."""

@@ -7,12 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxvdbe.component import data
+from jaxvdbe.core.checks import finite_number, whole_number
+from jaxvdbe.core.component import data
+from jaxvdbe.core.noise import Noise
 from jaxvdbe.envs.base import Environment, check_size
 from jaxvdbe.envs.outcomes import Outcomes, build_task
 from jaxvdbe.envs.tabular import TabularTask
-from jaxvdbe.errors import finite_number, whole_number
-from jaxvdbe.noise import Noise
 
 LEVER_MEANS = (-1, 0, 1), (2, 3, 4)
 

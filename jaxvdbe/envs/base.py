@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxvdbe.component import Component
-from jaxvdbe.errors import whole_number
-from jaxvdbe.noise import MAX_EPISODE_STEPS, Noise
+from jaxvdbe.core.checks import whole_number
+from jaxvdbe.core.component import Component
+from jaxvdbe.core.noise import MAX_EPISODE_STEPS, Noise
 
 MAX_STATES = 10_000_000
 MAX_ACTIONS = 65_536

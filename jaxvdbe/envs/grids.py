@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from jaxvdbe.core.checks import finite_number
 from jaxvdbe.envs.base import Layout, check_size
 from jaxvdbe.envs.outcomes import Outcomes, build_task
 from jaxvdbe.envs.tabular import TabularTask
-from jaxvdbe.errors import finite_number
 
 LEFT, DOWN, RIGHT, UP = (0, -1), (1, 0), (0, 1), (-1, 0)
 LAKE_MOVES = LEFT, DOWN, RIGHT, UP

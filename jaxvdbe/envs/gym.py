@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from jaxvdbe.core.checks import choose, flag
 from jaxvdbe.envs.base import Layout
 from jaxvdbe.envs.grids import CLIFF_LAYOUT, LAKE_MOVES
 from jaxvdbe.envs.outcomes import Outcomes, build_task
 from jaxvdbe.envs.tabular import TabularTask
-from jaxvdbe.errors import choose, flag
 
 DEFAULT_MAX_STEPS = 10_000
 """The step limit of an environment that has none."""

@@ -6,9 +6,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxvdbe.component import data
+from jaxvdbe.core.component import data
+from jaxvdbe.core.noise import Noise
 from jaxvdbe.envs.base import Environment, Layout
-from jaxvdbe.noise import Noise
 
 THRESHOLD_BITS = 31
 """Probabilities are sampled to this resolution, which leaves room for a threshold of "never"."""

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxvdbe.core.settings import is_traced, usual_settings
 from jaxvdbe.envs.base import Environment
 from jaxvdbe.envs.tabular import TabularTask
-from jaxvdbe.hypers import is_traced
 
 
 def require_tabular(env: Environment, what: str) -> TabularTask:
@@ -18,6 +18,7 @@ def require_tabular(env: Environment, what: str) -> TabularTask:
     return env
 
 
+@usual_settings()
 def expected_return(env: Environment, policy: Any) -> Array:
     """The expected undiscounted return of an episode, within the step limit.
 

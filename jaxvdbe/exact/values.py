@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from jaxvdbe.core.checks import finite_number
 from jaxvdbe.envs.base import Environment
-from jaxvdbe.errors import finite_number
 from jaxvdbe.exact.model import Model
 from jaxvdbe.exact.policies import require_tabular
 

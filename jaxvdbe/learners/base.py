@@ -1,16 +1,16 @@
 """What a learner is, and the targets and step sizes that learners share."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
-from jaxvdbe import rows
-from jaxvdbe.component import Component, Number, hyper
-from jaxvdbe.domains import UNIT
+from jaxvdbe.core import rows
+from jaxvdbe.core.component import Component, Number, hyper
+from jaxvdbe.core.domains import UNIT
+from jaxvdbe.core.transition import Lesson
 from jaxvdbe.envs.base import Environment
-from jaxvdbe.transition import Lesson
 
 
 class Update(NamedTuple):
@@ -18,7 +18,6 @@ class Update(NamedTuple):
 
     values: Any  # the learner's new tables
     change: Array  # of the value that was updated; strategies see it
-    ahead: Array | None = None  # the successor's new row, if that saves reading it again
 
 
 class Learner(Component, ABC):
@@ -27,9 +26,6 @@ class Learner(Component, ABC):
     alpha: Number = hyper(UNIT, default=0.1)
     gamma: Number = hyper(UNIT, default=0.99)
     q_init: Number = hyper(default=0.0)
-
-    uses_probabilities: ClassVar[bool] = False
-    """Whether the strategy's probabilities enter the values, which rules out score gradients."""
 
     @property
     def acts_before_update(self) -> bool:
@@ -94,12 +90,5 @@ class TableLearner(Learner):
 
 
 def moved(old: Array, target: Array, step_size: Array) -> Array:
-    """`old + α (target - old)`, computed once however many rules then use it."""
-    return lax.optimization_barrier(old + step_size * (target - old))
-
-
-def with_entry(lesson: Lesson, row: Array, value: Array) -> Array:
-    """The successor's `row` after Q(s, a) has become `value`, which matters when s' = s."""
-    step = lesson.transition
-    same = (step.next_state == step.state) & (jnp.arange(len(row)) == step.action)
-    return jnp.where(same, value, row)
+    """`old + α (target - old)`."""
+    return old + step_size * (target - old)

@@ -3,11 +3,11 @@
 import jax.numpy as jnp
 from jax import Array
 
-from jaxvdbe import rows
+from jaxvdbe.core import rows
+from jaxvdbe.core.transition import Lesson
 from jaxvdbe.envs.base import Environment
-from jaxvdbe.learners.base import TableLearner, Update, moved, with_entry
+from jaxvdbe.learners.base import TableLearner, Update, moved
 from jaxvdbe.learners.one_step import QTable
-from jaxvdbe.transition import Lesson
 
 
 class DoubleQLearning(TableLearner):
@@ -36,5 +36,4 @@ class DoubleQLearning(TableLearner):
         alpha, visits = self.step_size(values.visits, entry)
         old = values.q[entry]
         new = moved(old, step.reward + lesson.discount * other[best], alpha)
-        ahead = (with_entry(lesson, own, new) + other) / 2
-        return Update(QTable(values.q.at[entry].set(new), visits), (new - old) / 2, ahead)
+        return Update(QTable(values.q.at[entry].set(new), visits), (new - old) / 2)

@@ -5,11 +5,11 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
-from jaxvdbe.component import Component, data
+from jaxvdbe.core.checks import whole_number
+from jaxvdbe.core.component import Component, data
 from jaxvdbe.envs.base import Environment
-from jaxvdbe.errors import whole_number
 
 _FEW = 16
 
@@ -64,7 +64,6 @@ class Sparse(Features):
     def gradient(self, w: Array, state: Array, action: Array, scale: Array) -> Any:
         at, slopes = self._entries(w, state, action), scale * self.weight[state]
         if len(at) <= _FEW:  # Comparisons fuse into the optimiser's step, and a scatter does not.
-            at, slopes = lax.optimization_barrier((at, slopes))
             return sum(jnp.where(jnp.arange(len(w)) == at[k], slopes[k], 0) for k in range(len(at)))
         return jnp.zeros_like(w).at[at].set(slopes, unique_indices=True)
 

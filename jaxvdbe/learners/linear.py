@@ -5,15 +5,15 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
-from jaxvdbe.component import Number, data, hyper
-from jaxvdbe.domains import POSITIVE
+from jaxvdbe.core.checks import choose
+from jaxvdbe.core.component import Number, data, hyper
+from jaxvdbe.core.domains import POSITIVE
+from jaxvdbe.core.transition import Lesson
 from jaxvdbe.envs.base import Environment
-from jaxvdbe.errors import choose
 from jaxvdbe.learners.base import Learner, OnPolicy, Update
 from jaxvdbe.learners.features import Features, from_matrix
-from jaxvdbe.transition import Lesson
 
 OPTIMIZERS = (
     *("adabelief", "adadelta", "adagrad", "adam", "adamax", "adamw", "amsgrad"),
@@ -66,7 +66,7 @@ class LinearQLearning(Learner):
     def update(self, values: Weights, env: Environment, lesson: Lesson) -> Update:
         pair = lesson.transition.state, lesson.transition.action
         old = self.q_init + self.features.value(values.w, *pair)
-        error = lax.optimization_barrier(old - self.target(lesson))
+        error = old - self.target(lesson)
         gradient = self.features.gradient(values.w, *pair, error)
         steps, optimizer = self._descent().update(gradient, values.optimizer, values.w)
         w = values.w + steps

@@ -1,15 +1,15 @@
 """One-step temporal-difference learning of a Q-table."""
 
 import dataclasses
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
+from jaxvdbe.core.checks import flag
+from jaxvdbe.core.transition import Lesson
 from jaxvdbe.envs.base import Environment
-from jaxvdbe.errors import flag
-from jaxvdbe.learners.base import OnPolicy, TableLearner, Update, moved, with_entry
-from jaxvdbe.transition import Lesson
+from jaxvdbe.learners.base import OnPolicy, TableLearner, Update, moved
 
 
 class QTable(NamedTuple):
@@ -31,8 +31,7 @@ class OneStep(TableLearner):
         alpha, visits = self.step_size(values.visits, pair)
         old = values.q[pair]
         new = moved(old, self.target(lesson), alpha)
-        ahead = with_entry(lesson, lesson.ahead.q, new)
-        return Update(QTable(values.q.at[pair].set(new), visits), new - old, ahead)
+        return Update(QTable(values.q.at[pair].set(new), visits), new - old)
 
 
 class QLearning(OneStep):
@@ -58,8 +57,6 @@ class Sarsa(OnPolicy, OneStep):
 
 class ExpectedSarsa(OneStep):
     """Bootstraps from Σ π(a | s') Q(s', a), with the strategy's probabilities before the update."""
-
-    uses_probabilities: ClassVar[bool] = True
 
     def bootstrap(self, lesson: Lesson) -> Array:
         return jnp.sum(lesson.probabilities * lesson.ahead.q)

@@ -4,10 +4,10 @@ from typing import NamedTuple, cast
 
 from jax import Array
 
+from jaxvdbe.core.transition import Lesson
 from jaxvdbe.envs.base import Environment
 from jaxvdbe.envs.tabular import TabularTask
 from jaxvdbe.learners.base import TableLearner, Update, moved
-from jaxvdbe.transition import Lesson
 
 
 class StateValues(NamedTuple):

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxvdbe.component import Number, hyper
-from jaxvdbe.domains import UNIT
+from jaxvdbe.core.component import Number, hyper
+from jaxvdbe.core.domains import UNIT
+from jaxvdbe.core.transition import Lesson
 from jaxvdbe.envs.base import Environment
 from jaxvdbe.learners.base import OnPolicy, TableLearner, Update
-from jaxvdbe.transition import Lesson
 
 
 class Traces(NamedTuple):
@@ -41,6 +41,6 @@ class SarsaLambda(OnPolicy, TableLearner):
         pair = step.state * env.actions + step.action
         alpha, visits = self.step_size(values.visits, pair)
         old, fade = values.q[pair], jnp.where(step.first, 0, self.gamma * self.lambda_)
-        move, fade = lax.optimization_barrier((alpha * (self.target(lesson) - old), fade))
+        move = alpha * (self.target(lesson) - old)
         eligibility = jnp.where(jnp.arange(len(values.q)) == pair, 1, fade * values.eligibility)
         return Update(Traces(values.q + move * eligibility, eligibility, visits), old + move - old)

@@ -5,6 +5,7 @@ from pathlib import Path
 from jaxvdbe.analysis.stats import to_csv
 from jaxvdbe.paper import claims, figures, verdicts
 from jaxvdbe.paper.experiments import BANDITS, CLIFF, LAST
+from jaxvdbe.sweeps.describe import backends_of
 
 
 def reproduce(folder: Path, seeds: int | None = None, file_format: str = "png") -> str:
@@ -15,6 +16,7 @@ def reproduce(folder: Path, seeds: int | None = None, file_format: str = "png") 
         f"A run's score is its mean return in the last {LAST} episodes, unless stated.\n"
         f"Seeds: {seeds or CLIFF.seeds} on the cliff, {seeds or BANDITS.seeds} in the bandit world."
         "\nDifferences are paired by seed. A question mark: the interval crosses the bound."
+        f"\n{backends_of([*cliff.values(), *bandits.values()])}."
     )
     report = verdicts.as_markdown(judged, preface)
     folder.mkdir(parents=True, exist_ok=True)

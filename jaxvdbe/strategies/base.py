@@ -6,9 +6,9 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from jaxvdbe import rows
-from jaxvdbe.component import Component
-from jaxvdbe.transition import Lesson, View
+from jaxvdbe.core import rows
+from jaxvdbe.core.component import Component
+from jaxvdbe.core.transition import Lesson, View
 
 
 class Strategy(Component, ABC):

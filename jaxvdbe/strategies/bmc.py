@@ -3,13 +3,13 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
-from jaxvdbe import rows
-from jaxvdbe.component import Number, hyper
-from jaxvdbe.domains import POSITIVE
+from jaxvdbe.core import rows
+from jaxvdbe.core.component import Number, hyper
+from jaxvdbe.core.domains import POSITIVE
+from jaxvdbe.core.transition import Lesson, View
 from jaxvdbe.strategies.base import Mixture
-from jaxvdbe.transition import Lesson, View
 
 _GAMMA_PRIOR = 500
 
@@ -54,7 +54,7 @@ def _with_target(belief: Belief, target: Array) -> Belief:
     seen = belief.seen + 1
     mean = belief.mean + (target - belief.mean) / seen
     variance = belief.variance + ((target - belief.mean) * (target - mean) - belief.variance) / seen
-    return lax.optimization_barrier(belief._replace(seen=seen, mean=mean, variance=variance))
+    return belief._replace(seen=seen, mean=mean, variance=variance)
 
 
 def _likelihood_ratio(belief: Belief, uniform_error: Array, greedy_error: Array) -> Array:
@@ -71,7 +71,7 @@ def _likelihood_ratio(belief: Belief, uniform_error: Array, greedy_error: Array)
 def _with_evidence(belief: Belief, ratio: Array) -> Belief:
     """The Beta with the mean and variance of w Beta(A + 1, B) + (1 - w) Beta(A, B + 1)."""
     a, b = belief.uniform, belief.greedy
-    w, n = lax.optimization_barrier(a / (a + b * ratio)), a + b
+    w, n = a / (a + b * ratio), a + b
     spread = (w * (a + 1) * b + (1 - w) * a * (b + 1)) / (n + 2) + w * (1 - w)
     a, b = a + w, b + (1 - w)
     scale = (a * b / spread - 1) / (n + 1)

@@ -6,11 +6,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxvdbe import rows
-from jaxvdbe.component import Number, hyper
-from jaxvdbe.domains import POSITIVE, UNIT, Domain
+from jaxvdbe.core import rows
+from jaxvdbe.core.component import Number, hyper
+from jaxvdbe.core.domains import POSITIVE, UNIT, Domain
+from jaxvdbe.core.transition import View
 from jaxvdbe.strategies.base import Boltzmann, Mixture, Strategy
-from jaxvdbe.transition import View
 
 
 class Greedy(Strategy):

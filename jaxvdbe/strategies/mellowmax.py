@@ -3,11 +3,11 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxvdbe import rows
-from jaxvdbe.component import Number, hyper
-from jaxvdbe.domains import POSITIVE
+from jaxvdbe.core import rows
+from jaxvdbe.core.component import Number, hyper
+from jaxvdbe.core.domains import POSITIVE
+from jaxvdbe.core.transition import View
 from jaxvdbe.strategies.base import Boltzmann
-from jaxvdbe.transition import View
 
 _MAX_ITERATIONS = 40
 
@@ -23,7 +23,7 @@ class Mellowmax(Boltzmann):
     def beta(self, view: View) -> Array:
         scaled = jnp.where(view.valid, rows.logits(view.q, view.valid, self.omega), 0)
         mellow = jnp.log1p(jnp.expm1(scaled).sum() / view.valid.sum())
-        gaps = lax.optimization_barrier(jnp.where(view.valid, scaled - mellow, 0))
+        gaps = jnp.where(view.valid, scaled - mellow, 0)
         # One more Newton step from the root gives the derivative of the implicit function.
         share = _solve(lax.stop_gradient(gaps))
         imbalance, slope = _imbalance(gaps, share)
@@ -50,7 +50,7 @@ def _solve(gaps: Array) -> Array:
 
     def improve(search: tuple[Array, ...]) -> tuple[Array, ...]:
         share, low, high, _, count = search
-        imbalance, slope = lax.optimization_barrier(_imbalance(gaps, share))
+        imbalance, slope = _imbalance(gaps, share)
         low, high = jnp.where(imbalance < 0, share, low), jnp.where(imbalance > 0, share, high)
         newton = share - imbalance / slope
         share = jnp.where((low <= newton) & (newton <= high), newton, (low + high) / 2)

@@ -3,11 +3,11 @@
 import jax.numpy as jnp
 from jax import Array
 
-from jaxvdbe import rows
-from jaxvdbe.component import Number, hyper
-from jaxvdbe.domains import NON_NEGATIVE
+from jaxvdbe.core import rows
+from jaxvdbe.core.component import Number, hyper
+from jaxvdbe.core.domains import NON_NEGATIVE
+from jaxvdbe.core.transition import Lesson, View
 from jaxvdbe.strategies.base import Strategy
-from jaxvdbe.transition import Lesson, View
 
 
 class UCB(Strategy):

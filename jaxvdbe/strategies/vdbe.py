@@ -3,11 +3,11 @@
 import jax.numpy as jnp
 from jax import Array
 
-from jaxvdbe.component import Number, hyper
-from jaxvdbe.domains import POSITIVE, UNIT
+from jaxvdbe.core.component import Number, hyper
+from jaxvdbe.core.domains import POSITIVE, UNIT
+from jaxvdbe.core.transition import Lesson, View
 from jaxvdbe.strategies.base import Mixture
 from jaxvdbe.strategies.classic import NormalisedSoftmax
-from jaxvdbe.transition import Lesson, View
 
 
 class VDBE(Mixture):

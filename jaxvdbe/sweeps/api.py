@@ -9,10 +9,15 @@ from typing import Any
 
 import xarray as xr
 
+from jaxvdbe.core.checks import choose
+from jaxvdbe.core.results import Backend
+from jaxvdbe.core.settings import usual_settings
+from jaxvdbe.engine.backends import BACKENDS
 from jaxvdbe.envs.base import Environment
 from jaxvdbe.learners import Learner
 from jaxvdbe.strategies import Strategy
 from jaxvdbe.sweeps.dispatch import Crew
+from jaxvdbe.sweeps.hardware import Choice
 from jaxvdbe.sweeps.memory import MemorySink, check_room
 from jaxvdbe.sweeps.plan import Plan, make_plans
 
@@ -36,6 +41,7 @@ def sweep(
     out: StorePath | None = None,
     executor: Executor | None = None,
     progress: bool | None = None,
+    backend: str = "auto",
 ) -> xr.Dataset:
     """Every setting of a grid times its seeds, on all cores or GPUs, as a labelled Dataset.
 
@@ -55,11 +61,12 @@ def sweep(
         out: A Zarr store to stream to. The same call goes on with an unfinished one.
         executor: Where to send the work, such as Dask's `client.get_executor()`.
         progress: Whether to show a bar, by default only on a terminal.
+        backend: "cuda" or "xla", to insist on one. The result's attributes say which ran, and why.
     """
     plans = make_plans(
         env, [learner], [strategy], episodes=episodes, seeds=seeds, record=record, bin=bin
     )
-    return run_plans(plans, workers, out, executor, progress)[plans[0].group]
+    return run_plans(plans, workers, out, executor, progress, backend)[plans[0].group]
 
 
 def study(
@@ -71,6 +78,7 @@ def study(
     out: StorePath | None = None,
     executor: Executor | None = None,
     progress: bool | None = None,
+    backend: str = "auto",
     **options: Any,
 ) -> xr.DataTree:
     """A `sweep` of every learner with every strategy, with groups such as `q_learning/vdbe`.
@@ -79,39 +87,72 @@ def study(
     The options are those of `sweep`.
     """
     plans = make_plans(env, learners, strategies, **options)
-    return xr.DataTree.from_dict(run_plans(plans, workers, out, executor, progress))
+    return xr.DataTree.from_dict(run_plans(plans, workers, out, executor, progress, backend))
 
 
+@usual_settings()
 def run_plans(
     plans: list[Plan],
     workers: int | None = None,
     out: StorePath | None = None,
     executor: Executor | None = None,
     progress: bool | None = None,
+    backend: str = "auto",
 ) -> dict[str, xr.Dataset]:
     """The results of each plan, by its group."""
+    backend = choose(backend, BACKENDS, "backend")
     if out is None:
         check_room(plans)
-        crew, sinks = Crew(workers, executor), list(map(MemorySink, plans))
+        crew = Crew(workers, executor)
+        sinks = [MemorySink(plan, crew.choose(plan, backend)) for plan in plans]
         crew.fill([*sinks], progress)
         results = {sink.plan.group: sink.dataset(crew.hardware.provenance) for sink in sinks}
     else:
-        results = _run_to_store(plans, Crew(workers, executor), Path(out), progress)
+        results = _run_to_store(plans, Crew(workers, executor), Path(out), progress, backend)
     for group, result in results.items():
         if count := int(result.diverged.values.sum()):
             message = f"{group}: {count:,} of {result.diverged.size:,} runs diverged"
-            warnings.warn(message, DivergenceWarning, stacklevel=3)
+            warnings.warn(message, DivergenceWarning, stacklevel=4)
     return results
 
 
 def _run_to_store(
-    plans: list[Plan], crew: Crew, folder: Path, progress: bool | None
+    plans: list[Plan], crew: Crew, path: Path, progress: bool | None, wanted: str
 ) -> dict[str, xr.Dataset]:
-    from jaxvdbe.sweeps import group, store  # Here, so that only a store waits for Zarr's import.
+    # Here, so that only a store waits for Zarr's import.
+    from jaxvdbe.sweeps.store import folder, group
 
     provenance = crew.hardware.provenance
-    with store.writing(folder, plans, provenance) as unfinished:
-        if unfinished:
-            crew.fill([group.GroupSink(folder / p.group, p, provenance) for p in plans], progress)
-    tree = store.open_store(folder)
+    manifest = folder.manifest_for(plans, provenance)
+    begun = folder.begun_on(path, manifest)
+    if not folder.is_finished(path):
+        choices = _going_on(plans, crew, wanted, begun) if begun else _for_all(plans, crew, wanted)
+        with folder.writing(path, manifest, choices[0].backend):
+            pairs = zip(plans, choices, strict=True)
+            crew.fill(
+                [group.GroupSink(path / p.group, p, c, provenance) for p, c in pairs], progress
+            )
+    tree = folder.open_store(path)
     return {plan.group: tree[plan.group].to_dataset() for plan in plans}
+
+
+def _for_all(plans: list[Plan], crew: Crew, wanted: str) -> list[Choice]:
+    """A store has one back end, so one pair that needs XLA takes all the others there."""
+    choices = []
+    for plan in plans:
+        choices.append(choice := crew.choose(plan, wanted))
+        if choice.backend.name == "xla":
+            cause = f"in {plan.group}, " if len(choices) > 1 else ""
+            return [Choice(Backend("xla", cause + choice.backend.reason))] * len(plans)
+    return choices
+
+
+def _going_on(plans: list[Plan], crew: Crew, wanted: str, begun: Backend) -> list[Choice]:
+    """The back end that began the store, or a refusal."""
+    mixing = f"the store was begun on {begun.name}, and another back end would mix results"
+    if wanted not in ("auto", begun.name):
+        raise ValueError(f"{mixing}: leave backend out, or choose another path")
+    try:
+        return [crew.choose(plan, begun.name)._replace(backend=begun) for plan in plans]
+    except ValueError as error:
+        raise ValueError(f"{mixing}: {error}") from None

@@ -13,14 +13,14 @@ def chunk_shape(shape: tuple[int, ...], most: int) -> tuple[int, ...]:
     box: list[int] = []
     for size in reversed(shape):
         fitting = max(1, most // math.prod(box))
-        box.insert(0, -(-size // -(-size // fitting)))
+        box.insert(0, math.ceil(size / math.ceil(size / fitting)))
         most = most if box[0] == size else 1
     return tuple(box)
 
 
 def regions(shape: tuple[int, ...], chunk: tuple[int, ...]) -> Iterator[Region]:
     """All chunks of a grid, in the order of their runs."""
-    counts = [-(-size // side) for size, side in zip(shape, chunk, strict=True)]
+    counts = [math.ceil(size / side) for size, side in zip(shape, chunk, strict=True)]
     for corner in np.ndindex(*counts):
         sides = zip(corner, chunk, shape, strict=True)
         yield tuple(slice(i * side, min((i + 1) * side, size)) for i, side, size in sides)

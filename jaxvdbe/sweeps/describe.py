@@ -3,18 +3,20 @@
 import functools
 import hashlib
 import json
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import jax
 import numpy as np
 
-from jaxvdbe.component import Component, fields, is_built_in
+from jaxvdbe.core.component import Component, fields, is_built_in
+from jaxvdbe.core.results import Backend
+from jaxvdbe.core.settings import float_type, is_key
 from jaxvdbe.envs.base import Environment
 from jaxvdbe.envs.tabular import TabularTask
 from jaxvdbe.exact.horizon import optimal_return
-from jaxvdbe.hypers import float_type
-from jaxvdbe.lanes.jaxprs import constants
 from jaxvdbe.sweeps.plan import Plan
+from jaxvdbe.training.program import run_plainly
 
 _CHEAP_OPTIMUM = 10**8
 _optima: dict[str, float] = {}
@@ -24,8 +26,7 @@ def fingerprint(tree: Any) -> str:
     """A hash of the arrays in a pytree."""
     digest = hashlib.sha256()
     for path, leaf in jax.tree.leaves_with_path(tree):
-        is_key = hasattr(leaf, "dtype") and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
-        array = np.ascontiguousarray(jax.random.key_data(leaf) if is_key else leaf)
+        array = np.ascontiguousarray(jax.random.key_data(leaf) if is_key(leaf) else leaf)
         digest.update(f"{jax.tree_util.keystr(path)} {array.dtype.str} {array.shape}".encode())
         digest.update(array.ravel().view(np.uint8))
     return digest.hexdigest()[:32]
@@ -33,16 +34,16 @@ def fingerprint(tree: Any) -> str:
 
 def settings(plan: Plan) -> dict[str, Any]:
     """All that the results depend on, except versions and the device, as JSON's types."""
-    seeds, recording = plan.seeds, plan.recording
+    seeds, budget = plan.seeds, plan.program.budget
     counted = np.array_equal(seeds, np.arange(len(seeds)))
     found = {
-        "task": _task(plan.env),
-        "learner": {"label": plan.labels[0]} | _component(plan.agent.learner),
-        "strategy": {"label": plan.labels[1]} | _component(plan.agent.strategy),
-        "episodes": recording.episodes,
+        "task": _task(plan.setup.env),
+        "learner": {"label": plan.labels[0]} | _component(plan.setup.learner),
+        "strategy": {"label": plan.labels[1]} | _component(plan.setup.strategy),
+        "episodes": budget.count,
         "seeds": len(seeds) if counted else f"{len(seeds)} numbers, {fingerprint(seeds)}",
-        "bin": recording.bin,
-        "record": list(recording.record),
+        "bin": budget.bin,
+        "record": [record.name for record in plan.program.records],
         "precision": float_type().name,
     }
     return json.loads(json.dumps(found))
@@ -50,43 +51,51 @@ def settings(plan: Plan) -> dict[str, Any]:
 
 def users_code(plan: Plan) -> str | None:
     """A hash of the traced run if it holds a user's code, so that an edit is noticed."""
-    parts = plan.env, *plan.agent
-    functions = [value for part in parts for value in vars(part).values() if callable(value)]
-    if all(is_built_in(type(part)) for part in parts) and not functions:
+    if not plan.setup.has_users_code():
         return None
-
-    def run(words: Any, env: Environment, agent: Any) -> Any:
-        return plan.recording.block(plan.recording.begin(words, env, agent), env, agent)
-
-    traced = jax.jit(run).trace((np.uint32(0),) * 2, plan.env, plan.first_setting)
+    run = jax.jit(lambda setup, words: run_plainly(plan.program, setup, words))
+    traced = run.trace(plan.first_setting, (np.uint32(0), np.uint32(0)))
     # The program's text leaves large constants out.
     text = np.frombuffer(traced.lower().as_text().encode(), np.uint8)
-    return fingerprint([text, *constants(traced.jaxpr)])
+    return fingerprint([text, *_constants(traced.jaxpr)])
+
+
+def _constants(jaxpr: Any) -> Iterator[Any]:
+    """Every array that a jaxpr, closed or not, holds at any depth."""
+    yield from getattr(jaxpr, "consts", ())
+    for equation in jaxpr.eqns:
+        yield from (atom.val for atom in equation.invars if hasattr(atom, "val"))
+        for parameter in equation.params.values():
+            for inner in parameter if isinstance(parameter, tuple) else [parameter]:
+                if hasattr(inner, "eqns"):
+                    yield from _constants(inner)
 
 
 def coordinates(plan: Plan) -> dict[str, np.ndarray]:
     """A bin is labelled by its first episode."""
     every = plan.axes | {
         "seed": plan.seeds.astype(np.int64),
-        "episode": np.arange(0, plan.recording.episodes, plan.recording.bin),
-        "state": np.arange(plan.env.states),
-        "action": np.arange(plan.env.actions),
+        "episode": np.arange(0, plan.program.budget.count, plan.program.budget.bin),
+        "state": np.arange(plan.setup.env.states),
+        "action": np.arange(plan.setup.env.actions),
     }
     used = {dimension for name in plan.variables for dimension in plan.dimensions(name)}
     return {name: values for name, values in every.items() if name in used}
 
 
-def attributes(plan: Plan, provenance: dict[str, str]) -> dict[str, Any]:
+def attributes(plan: Plan, provenance: dict[str, str], backend: Backend) -> dict[str, Any]:
     """Text and numbers only, which every format of xarray can save."""
-    env, described = plan.env, settings(plan)
+    env, described = plan.setup.env, settings(plan)
     found = provenance | {
+        "backend": backend.name,
+        "backend_reason": backend.reason,
         "learner": plan.labels[0],
         "strategy": plan.labels[1],
         "position": plan.position,
         "task": described["task"]["name"],
         "max_steps": int(env.max_steps),
-        "episodes": plan.recording.episodes,
-        "bin": plan.recording.bin,
+        "episodes": plan.program.budget.count,
+        "bin": plan.program.budget.bin,
         "settings": json.dumps(described),
     }
     if env.layout is not None:
@@ -97,6 +106,15 @@ def attributes(plan: Plan, provenance: dict[str, str]) -> dict[str, Any]:
             _optima[key] = optimal_return(env)
         found["optimal_return"] = _optima[key]
     return found
+
+
+def backends_of(results: Iterable[Any]) -> str:
+    """A line that says what computed some Datasets, and why. Results that name none are XLA's."""
+    found = {
+        f"{x.attrs['backend']} ({x.attrs['backend_reason']})" if "backend" in x.attrs else "xla"
+        for x in results
+    }
+    return f"Back end: {', '.join(sorted(found))}"
 
 
 def _task(env: Environment) -> dict[str, Any]:

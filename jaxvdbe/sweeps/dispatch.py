@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import functools
+import math
 import threading
 import uuid
 from collections.abc import Callable, Iterator
@@ -11,11 +12,11 @@ from typing import Any, Protocol
 import cloudpickle
 import numpy as np
 
-from jaxvdbe.errors import whole_number
-from jaxvdbe.hypers import float_type
-from jaxvdbe.progress import progress_bar
+from jaxvdbe.core.checks import whole_number
+from jaxvdbe.core.progress import progress_bar
+from jaxvdbe.core.settings import float_type
 from jaxvdbe.sweeps import worker
-from jaxvdbe.sweeps.hardware import Hardware, Tile, local_hardware, tile_for
+from jaxvdbe.sweeps.hardware import Choice, Hardware, Tile, local_hardware, tile_for
 from jaxvdbe.sweeps.plan import Plan
 
 MAX_WORKERS = 4096
@@ -26,6 +27,7 @@ class Sink(Protocol):
     """Where the results of one plan go."""
 
     plan: Plan
+    choice: Choice
     streamed: bool
 
     def missing(self) -> list[range]:
@@ -49,6 +51,15 @@ class Crew:
         self.executor = executor
         self.hardware = executor.submit(_probe, _tag()).result() if executor else local_hardware()
         self.size = workers or (_ASSUMED_REMOTE_WORKERS if executor else self.hardware.workers)
+
+    def choose(self, plan: Plan, wanted: str) -> Choice:
+        """The back end of a plan's runs, as a worker sees it."""
+        question = plan.program, plan.first_setting, wanted, float_type() == np.float64
+        if self.executor is None:
+            return worker.choose(*question)
+        return self.executor.submit(
+            worker.choose_remotely, cloudpickle.dumps(question), _tag()
+        ).result()
 
     def fill(self, sinks: list[Sink], progress: bool | None) -> None:
         """Do the missing runs of all sinks. An error or Ctrl-C stops the work within a slice."""
@@ -80,12 +91,12 @@ class Crew:
         sinks = [sink for sink in sinks if sink.missing()]
         for sink, following in zip(sinks, [*sinks[1:], None], strict=False):
             if following and not self.executor:
-                ahead = _piece(following.plan, range(1), self._tile(following))
+                ahead = _piece(following, range(1), self._tile(following))
                 yield pool.submit(worker.compile_ahead, ahead), lambda _: None
             tile = self._tile(sink)
             # Only the last plan ends in small pieces, so that the workers finish together.
             for runs in _cut(sink.missing(), tile, 1 if following else 2 * self.size):
-                piece, put = _piece(sink.plan, runs, tile), functools.partial(sink.put, runs.start)
+                piece, put = _piece(sink, runs, tile), functools.partial(sink.put, runs.start)
                 if self.executor:
                     call = cloudpickle.dumps(piece), self.hardware.provenance, _tag()
                     future = self.executor.submit(worker.run_remotely, *call)
@@ -94,7 +105,7 @@ class Crew:
                     yield pool.submit(worker.run_piece, piece, watch), put
 
     def _tile(self, sink: Sink) -> Tile:
-        return tile_for(sink.plan, self.hardware, self.size, streamed=sink.streamed)
+        return tile_for(sink.plan, sink.choice, self.hardware, self.size, streamed=sink.streamed)
 
 
 def _tag() -> str:
@@ -105,11 +116,9 @@ def _probe(tag: str) -> Hardware:
     return local_hardware()
 
 
-def _piece(plan: Plan, runs: range, tile: Tile) -> worker.Piece:
-    float64 = float_type() == np.float64
-    return worker.Piece(
-        plan.recording, plan.env, plan.first_setting, *plan.select(runs), tile, float64
-    )
+def _piece(sink: Sink, runs: range, tile: Tile) -> worker.Piece:
+    plan, float64 = sink.plan, float_type() == np.float64
+    return worker.Piece(plan.program, sink.choice.backend, plan.select(runs), tile, float64)
 
 
 def _cut(missing: list[range], tile: Tile, shares: int) -> Iterator[range]:
@@ -117,7 +126,9 @@ def _cut(missing: list[range], tile: Tile, shares: int) -> Iterator[range]:
     left = sum(map(len, missing))
     for runs in missing:
         while runs:
-            size = min(tile.capacity, tile.lanes * -(-left // (shares * tile.lanes)), len(runs))
+            size = min(
+                tile.capacity, tile.lanes * math.ceil(left / (shares * tile.lanes)), len(runs)
+            )
             yield runs[:size]
             runs, left = runs[size:], left - size
 

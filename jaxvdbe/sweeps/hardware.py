@@ -1,21 +1,21 @@
 """What a process computes on, and the tiles that suit it."""
 
+import math
 import os
 from typing import NamedTuple
 
 import jax
 import jaxlib
 
-from jaxvdbe.lanes.flat import MAX_ENTRIES
+from jaxvdbe.core.results import Backend
+from jaxvdbe.engine.tiles import accelerator_lanes, cpu_lanes, memory_of
 from jaxvdbe.sweeps.plan import Plan
-from jaxvdbe.training.queue import cpu_lanes, size_in_bytes
 from jaxvdbe.version import __version__
 
 _VERSIONS = {"jaxvdbe": __version__, "jax": jax.__version__, "jaxlib": jaxlib.__version__}
 _CPU_PIECE_BYTES = 2**22
 _CPU_PIECE_DEPTH = 32
 _CPU_LANE_STEPS = 2**20
-_ACCELERATOR_LANES = 2**20
 _STREAMED_BYTES = 2**28
 
 
@@ -39,28 +39,33 @@ class Tile(NamedTuple):
     capacity: int  # the most runs of one call
 
 
+class Choice(NamedTuple):
+    """What a worker would do the runs of one plan with."""
+
+    backend: Backend
+    scratch_bytes: int = 0  # for each run
+
+
 def local_hardware() -> Hardware:
     devices = jax.local_devices()
-    first = devices[0]
+    first, workers = devices[0], len(devices)
     if first.platform == "cpu":
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        return Hardware("cpu", first.device_kind, max(cores or 1, len(devices)), 0, _VERSIONS)
-    memory = (first.memory_stats() or {}).get("bytes_limit", 2**32)
-    return Hardware(first.platform, first.device_kind, len(devices), memory, _VERSIONS)
+        workers = max(cores or 1, workers)
+    return Hardware(first.platform, first.device_kind, workers, memory_of(first), _VERSIONS)
 
 
-def tile_for(plan: Plan, hardware: Hardware, workers: int, *, streamed: bool) -> Tile:
+def tile_for(
+    plan: Plan, choice: Choice, hardware: Hardware, workers: int, *, streamed: bool
+) -> Tile:
     """On a core, a few lanes take runs in turn. On an accelerator, each run has its own lane."""
-    if hardware.platform == "cpu":
-        lanes = cpu_lanes(-(-plan.runs // workers), plan.shapes)
+    if hardware.platform == "cpu" and choice.backend.name == "xla":
+        lanes = cpu_lanes(math.ceil(plan.runs / workers), plan.shapes)
         by_memory = _CPU_PIECE_BYTES // (lanes * plan.result_bytes)
         depth = min(_CPU_PIECE_DEPTH, by_memory, _CPU_LANE_STEPS // plan.typical_steps)
         return Tile(lanes, lanes * max(1, depth))
-    largest = max(leaf.size for leaf in jax.tree.leaves(plan.shapes))
-    # XLA needs room for temporaries beside the carry and the results.
-    by_memory = hardware.memory // (4 * size_in_bytes(plan.shapes))
-    most = min(_ACCELERATOR_LANES, by_memory, MAX_ENTRIES // largest)
+    most = accelerator_lanes(plan.shapes, choice.scratch_bytes, hardware.memory)
     most = max(1, min(most, _STREAMED_BYTES // plan.result_bytes) if streamed else most)
-    calls = 1 if plan.runs <= most else workers * -(-plan.runs // (most * workers))
-    lanes = -(-plan.runs // calls)
+    calls = 1 if plan.runs <= most else workers * math.ceil(plan.runs / (most * workers))
+    lanes = math.ceil(plan.runs / calls)
     return Tile(lanes, lanes)

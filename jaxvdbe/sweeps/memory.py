@@ -5,6 +5,7 @@ import psutil
 import xarray as xr
 
 from jaxvdbe.sweeps import describe
+from jaxvdbe.sweeps.hardware import Choice
 from jaxvdbe.sweeps.plan import Plan
 
 
@@ -20,8 +21,8 @@ def check_room(plans: list[Plan]) -> None:
 class MemorySink:
     streamed = False
 
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
+    def __init__(self, plan: Plan, choice: Choice) -> None:
+        self.plan, self.choice = plan, choice
         self.arrays = {
             name: np.empty((plan.runs, *variable.shape), variable.dtype)
             for name, variable in plan.variables.items()
@@ -40,6 +41,5 @@ class MemorySink:
             name: (plan.dimensions(name), array.reshape(plan.shape + array.shape[1:]))
             for name, array in self.arrays.items()
         }
-        return xr.Dataset(
-            variables, describe.coordinates(plan), describe.attributes(plan, provenance)
-        )
+        attributes = describe.attributes(plan, provenance, self.choice.backend)
+        return xr.Dataset(variables, describe.coordinates(plan), attributes)

@@ -15,14 +15,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxvdbe.envs.base import Environment
-from jaxvdbe.hypers import float_type
-from jaxvdbe.lanes import compiler_options
-from jaxvdbe.sweeps.hardware import Tile, local_hardware
+from jaxvdbe.core.results import Backend
+from jaxvdbe.core.settings import float_type, usual_settings
+from jaxvdbe.core.setup import Setup
+from jaxvdbe.engine.backends import choose_backend, scratch_bytes
+from jaxvdbe.engine.queue import Queue, empty_queue, work
+from jaxvdbe.engine.runs import Runs
+from jaxvdbe.engine.tiles import run_shapes, size_in_bytes, structure_of
+from jaxvdbe.engine.xla.compiling import compiler_options
+from jaxvdbe.sweeps.hardware import Choice, Tile, local_hardware
 from jaxvdbe.sweeps.plan import by_variable
-from jaxvdbe.training.agent import Agent
-from jaxvdbe.training.queue import Jobs, Queue, empty_queue, run_shapes, size_in_bytes, work
-from jaxvdbe.training.recording import Recording
+from jaxvdbe.training.program import Training
 
 SLICE_SECONDS = 0.25
 """How long one compiled call should last. Between calls, a sweep can be interrupted."""
@@ -34,67 +37,75 @@ _LARGE_BYTES = 2**20
 class Piece(NamedTuple):
     """Some runs, with all that a worker needs for them."""
 
-    recording: Recording
-    env: Environment
-    agent: Agent
-    values: dict[str, np.ndarray]  # every hyper-parameter, [run]
-    words: tuple[np.ndarray, np.ndarray]  # of the keys, [run]
+    program: Training
+    backend: Backend
+    runs: Runs
     tile: Tile
     float64: bool
 
 
 def work_slice(
-    recording: Recording, queue: Queue, jobs: Jobs, env: Environment, agent: Agent, blocks: Any
+    program: Training, backend: Backend, queue: Queue, runs: Runs, count: Any, blocks: Any
 ) -> tuple[Queue, Array]:
-    """The program of a sweep. Beside the queue it returns [busy, blocks used, runs done]."""
-    queue, left = work(queue, jobs, recording, env, agent, blocks)
-    return queue, jnp.array([queue.is_busy(jobs), blocks - left, queue.runs_done(recording)])
+    """What a sweep compiles. Beside the queue it returns [busy, blocks used, runs done]."""
+    queue, left = work(program, backend, queue, runs, count, blocks)
+    return queue, jnp.array([queue.is_busy(count), blocks - left, queue.runs_done(program)])
 
 
-def arguments(piece: Piece) -> tuple[Jobs, Environment, Agent]:
-    """What `work_slice` takes after the queue, padded to the tile."""
+def arguments(piece: Piece) -> tuple[Runs, Any]:
+    """The runs, padded to the tile with copies of the first, and how many of them are real."""
 
-    def padded(values: np.ndarray, dtype: Any = np.uint32) -> np.ndarray:
-        whole = np.empty(piece.tile.capacity, dtype)
+    def padded(values: np.ndarray) -> np.ndarray:
+        whole = np.empty(
+            piece.tile.capacity, float_type() if values.dtype.kind == "f" else np.uint32
+        )
         whole[: len(values)], whole[len(values) :] = values, values[0]
         return whole
 
-    values = {name: padded(value, float_type()) for name, value in piece.values.items()}
-    jobs = Jobs(values, jax.tree.map(padded, piece.words), np.int32(len(piece.words[0])))
-    return jobs, piece.env, piece.agent.with_values(dict.fromkeys(values, 0.0))
+    setup, numbers, words = piece.runs
+    return Runs(setup, *jax.tree.map(padded, (numbers, words))), np.int32(piece.runs.size)
 
 
-class _Program:
-    """One compiled `work_slice`, and the number of blocks that fill a slice."""
+class _Compiled:
+    """One compiled `work_slice`, and the number of blocks that fill a piece's first slice."""
 
     def __init__(self) -> None:
-        self.lock, self.blocks = threading.Lock(), 1
+        self.lock, self.first_blocks = threading.Lock(), 1
         self.start: Any = None
         self.slice: Any = None
 
     def compile(self, piece: Piece, inputs: Any) -> None:
         with self.lock:
-            if self.slice is None:
-                shapes = run_shapes(piece.recording, piece.env, piece.agent)
-                self.start = jax.jit(lambda: empty_queue(shapes, *piece.tile)).lower().compile()
-                jitted = jax.jit(functools.partial(work_slice, piece.recording), donate_argnums=0)
-                lowered = jitted.lower(self.start.out_info, *inputs, np.int32(0))
-                self.slice = lowered.compile(compiler_options())
+            if self.slice is not None:
+                return
+            program, setup = piece.program, piece.runs.setup
+            choose_backend(program, setup, piece.backend.name)  # Each machine tries its own kernel.
+            shapes = run_shapes(program, setup)
+            self.start = jax.jit(lambda: empty_queue(shapes, *piece.tile)).lower().compile()
+            function = functools.partial(work_slice, program, piece.backend)
+            lowered = jax.jit(function, donate_argnums=0).lower(
+                self.start.out_info, *inputs, np.int32(0)
+            )
+            self.slice = lowered.compile(compiler_options())
 
     def run(self, inputs: Any, watch: Callable[[float], None]) -> Queue:
-        queue, reported, busy = self.start(), 0.0, True
-        while busy:
-            blocks, start = self.blocks, time.perf_counter()
+        queue, blocks, reported = self.start(), self.first_blocks, 0.0
+        for number in itertools.count():
+            start = time.perf_counter()
             queue, status = self.slice(queue, *inputs, np.int32(blocks))
             busy, used, done = np.asarray(status).tolist()
             fitting = used * SLICE_SECONDS / (time.perf_counter() - start)
-            self.blocks = int(min(max(fitting, 1), 16 * blocks, 2**30))
+            blocks = int(min(max(fitting, 1), 16 * blocks, 2**25))
+            # Later blocks are quicker on a GPU, as its runs finish. The next piece starts full.
+            self.first_blocks = self.first_blocks if number else blocks
             watch(done - reported)
             reported = done
+            if not busy:
+                break
         return queue
 
 
-_programs: collections.OrderedDict[Any, _Program] = collections.OrderedDict()
+_programs: collections.OrderedDict[Any, _Compiled] = collections.OrderedDict()
 _programs_lock = threading.Lock()
 _this_thread, _thread_numbers = threading.local(), itertools.count()
 
@@ -108,21 +119,21 @@ def _device() -> Any:
 
 
 @contextlib.contextmanager
-def _prepared(piece: Piece) -> Iterator[tuple[_Program, Any]]:
+def _prepared(piece: Piece) -> Iterator[tuple[_Compiled, Any]]:
     """The compiled program and its inputs, under the settings of JAX that the piece needs."""
-    with jax.enable_x64(piece.float64), jax.default_device(device := _device()):
+    with usual_settings(), jax.enable_x64(piece.float64), jax.default_device(device := _device()):
         inputs = arguments(piece)
-        leaves, structure = jax.tree.flatten(inputs)
-        key = piece.recording, piece.tile, device, structure, *map(jax.typeof, leaves)
+        structure = structure_of(inputs)
+        key = piece.program, piece.tile, device, piece.backend.name, structure
         with _programs_lock:
-            program = _programs.setdefault(key, _Program())
+            compiled = _programs.setdefault(key, _Compiled())
             _programs.move_to_end(key)
             if len(_programs) > _MAX_PROGRAMS:
                 _programs.popitem(last=False)
-        program.compile(piece, inputs)
+        compiled.compile(piece, inputs)
         # A large task is sent to the device once, and not at each slice.
-        large = size_in_bytes(list(map(jax.typeof, leaves))) > _LARGE_BYTES
-        yield program, jax.device_put(inputs) if large else inputs
+        large = size_in_bytes(structure.avals) > _LARGE_BYTES
+        yield compiled, jax.device_put(inputs) if large else inputs
 
 
 def compile_ahead(piece: Piece) -> None:
@@ -132,13 +143,28 @@ def compile_ahead(piece: Piece) -> None:
 
 def run_piece(piece: Piece, watch: Callable[[float], None]) -> dict[str, np.ndarray]:
     """Results [run, ...]. `watch` hears of each slice's runs, and may raise to stop the work."""
-    with _prepared(piece) as (program, inputs):
-        results = by_variable(program.run(inputs, watch).results)
-    return {name: np.asarray(result)[: len(piece.words[0])] for name, result in results.items()}
+    with _prepared(piece) as (compiled, inputs):
+        results = by_variable(compiled.run(inputs, watch).results)
+    return {name: np.asarray(result)[: piece.runs.size] for name, result in results.items()}
+
+
+def choose(program: Training, setup: Setup, wanted: str, float64: bool) -> Choice:
+    """The back end that this machine would use."""
+    with usual_settings(), jax.enable_x64(float64), jax.default_device(jax.local_devices()[0]):
+        backend = choose_backend(program, setup, wanted)
+        return Choice(backend, scratch_bytes(program, setup, backend))
+
+
+def choose_remotely(payload: bytes, tag: str) -> Choice:
+    return choose(*cloudpickle.loads(payload))
 
 
 def run_remotely(payload: bytes, provenance: dict[str, str], tag: str) -> dict[str, np.ndarray]:
-    """`run_piece` for an executor. `tag` keeps one that merges equal calls from doing so."""
+    """`run_piece` for an executor.
+
+    Dask takes two calls with equal arguments for one, and would hand back a result that it has
+    kept. `tag` is different in every call, which prevents that.
+    """
     if (found := local_hardware().provenance) != provenance:
         raise ValueError(f"the workers differ, and so would their results: {found}, {provenance}")
     return run_piece(cloudpickle.loads(payload), lambda runs: None)

@@ -1,1 +1,1 @@
-"""The one learning loop: a step, a run of episodes, and a grid of runs."""
+"""One run in plain JAX: the turn, budgets, records and contracts."""

@@ -7,14 +7,19 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxvdbe.envs.base import Environment
-from jaxvdbe.hypers import Method
-from jaxvdbe.lanes import update_if
-from jaxvdbe.learners import Learner
-from jaxvdbe.strategies import Strategy
-from jaxvdbe.transition import Lesson, Transition, View
+from jaxvdbe.core.setup import Setup
+from jaxvdbe.core.transition import Lesson, Transition, View
+from jaxvdbe.training.contracts import in_types_of
 
-Agent = Method[Learner, Strategy]
+Pick = Callable[[Array], Array]
+"""From the probabilities of the actions to one action."""
+
+
+class Tables(NamedTuple):
+    """All that the agent has learned."""
+
+    values: Any  # the learner's
+    memory: Any  # the strategy's
 
 
 class Choice(NamedTuple):
@@ -26,67 +31,60 @@ class Choice(NamedTuple):
     view: View
 
 
-class Learned(NamedTuple):
-    values: Any
-    memory: Any
-    transition: Transition  # with its `next_action`
-    choice: Choice  # of the action to execute in the successor
-    change: Array
-
-
 def with_fixed_types(tree: Any) -> Any:
     """A loop's carry needs arrays of fixed types, where a Python number would adapt."""
     return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.asarray(leaf).dtype), tree)
 
 
-def initial_tables(env: Environment, agent: Agent) -> tuple[Any, Any]:
-    """The learner's values and the strategy's memory at the start of a run."""
-    return with_fixed_types((agent.learner.init(env), agent.strategy.init(env.states, env.actions)))
+def initial_tables(setup: Setup) -> Tables:
+    env = setup.env
+    tables = Tables(setup.learner.init(env), setup.strategy.init(env.states, env.actions))
+    return with_fixed_types(tables)
 
 
-def view_of(values: Any, env: Environment, learner: Learner, state: Array, episode: Any) -> View:
-    return View(learner.row(values, env, state), env.valid(state), state, episode)
+def view_of(setup: Setup, values: Any, state: Array, episode: Any) -> View:
+    return View(setup.learner.row(values, setup.env, state), setup.env.valid(state), state, episode)
 
 
-def learn(
-    values: Any,
-    memory: Any,
-    env: Environment,
-    agent: Agent,
-    transition: Transition,
-    *,
-    episode: Array,
-    pick: Callable[[Array], Array],
-    active: Array,
-) -> Learned:
-    """Update the values and the memory, if `active`, and choose an action in the successor.
+def look_ahead(
+    setup: Setup, tables: Tables, transition: Transition, episode: Array, pick: Pick
+) -> tuple[Lesson, Choice]:
+    """What the agent knows of the successor before the update, and the action it would take."""
+    ahead = view_of(setup, tables.values, transition.next_state, episode)
+    # A game may end where no move is left. Its value is then multiplied by 0, and must be finite.
+    ahead = ahead._replace(valid=ahead.valid | (transition.terminated & ~ahead.valid.any()))
+    choice = _choose(setup, tables.memory, ahead, pick)
+    lesson = Lesson(
+        transition=transition._replace(next_action=choice.action),
+        valid=setup.env.valid(transition.state),
+        ahead=ahead,
+        probabilities=choice.probabilities,
+        discount=jnp.where(transition.terminated, 0, setup.learner.gamma),
+    )
+    return lesson, choice
 
-    `pick` turns probabilities into an action. A choice is made both before and after the update.
-    The learner says which is executed, and the compiler drops whatever nothing uses.
-    """
-    learner, strategy = agent
 
-    def choose(memory: Any, view: View) -> Choice:
-        probabilities = jnp.where(view.valid, strategy.probabilities(memory, view), 0.0)
-        return Choice(pick(probabilities), probabilities, memory, view)
+def learn(setup: Setup, tables: Tables, lesson: Lesson) -> tuple[Tables, Array]:
+    """The tables after a lesson, and the change of the value that was updated."""
+    learner, strategy = setup.learner, setup.strategy
+    values, memory = jax.tree.map(lambda leaf: leaf, tables)  # A rule may assign into its dict.
+    values, change = learner.update(values, setup.env, lesson)
+    memory = strategy.update(memory, lesson, change)
+    learned = Tables(
+        in_types_of(tables.values, values, f"{type(learner).__name__}.update"),
+        in_types_of(tables.memory, memory, f"{type(strategy).__name__}.update"),
+    )
+    return learned, jnp.asarray(change, float)
 
-    ahead = view_of(values, env, learner, transition.next_state, episode)
-    choice = choose(memory, ahead)
-    transition = transition._replace(next_action=choice.action)
-    discount = jnp.where(transition.terminated, 0, learner.gamma)
-    lesson = Lesson(transition, env.valid(transition.state), ahead, choice.probabilities, discount)
 
-    def update(tables: tuple[Any, Any]) -> tuple[tuple[Any, Any], Any]:
-        values, change, row = learner.update(tables[0], env, lesson)
-        return (values, strategy.update(tables[1], lesson, change)), (change, row)
+def choice_to_execute(setup: Setup, learned: Tables, early: Choice, pick: Pick) -> Choice:
+    """The choice that `look_ahead` made, or a new one after the update: the learner says which."""
+    if setup.learner.acts_before_update:
+        return early
+    row = setup.learner.row(learned.values, setup.env, early.view.state)
+    return _choose(setup, learned.memory, early.view._replace(q=row), pick)
 
-    (values, memory), extra = update_if(active, update, (values, memory))
-    change, row = extra
-    if not learner.acts_before_update:
-        row = (
-            learner.row(values, env, ahead.state)
-            if row is None
-            else jnp.where(active, row, ahead.q)
-        )
-        choice = choose(memory, ahead._replace(q=row))
-    return Learned(values, memory, transition, choice, jnp.where(active, change, 0))
+
+def _choose(setup: Setup, memory: Any, view: View, pick: Pick) -> Choice:
+    probabilities = jnp.where(view.valid, setup.strategy.probabilities(memory, view), 0.0)
+    return Choice(pick(probabilities), probabilities, memory, view)

@@ -3,32 +3,29 @@
 from collections.abc import Iterable
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from jaxvdbe.component import fields
+from jaxvdbe.core.checks import whole_number
+from jaxvdbe.core.component import fields
+from jaxvdbe.core.settings import is_traced
+from jaxvdbe.core.setup import Setup, check_static_fields
 from jaxvdbe.envs.base import Environment, check_size
-from jaxvdbe.errors import whole_number
-from jaxvdbe.hypers import Method, check_static_fields, is_traced
 from jaxvdbe.learners import Learner
-from jaxvdbe.noise import checked_key, key_words
 from jaxvdbe.strategies import Strategy
-from jaxvdbe.training.agent import Agent
 
 MAX_SEED = 2**32 - 1
 MAX_SEEDS = 10_000_000
 
 
-def checked_agent(env: Environment, learner: Learner, strategy: Strategy, *, axes: bool) -> Agent:
-    """The learner and strategy with float arrays for numbers, or a ValueError naming the field."""
+def checked_setup(env: Environment, learner: Learner, strategy: Strategy, *, axes: bool) -> Setup:
+    """The three with float arrays for the method's numbers, or a ValueError naming the field."""
     check_environment_fields(env)
     _check_kind("learner", learner, Learner)
     _check_kind("strategy", strategy, Strategy)
-    agent = Method(learner, strategy).checked(axes=axes)
-    agent.learner.check_task(env)
-    return agent
+    setup = Setup(env, learner, strategy).checked(axes=axes)
+    setup.learner.check_task(env)
+    return setup
 
 
 def check_environment_fields(env: Environment) -> None:
@@ -65,8 +62,8 @@ def seed_numbers(seeds: Any) -> np.ndarray:
     for extreme in numbers.min(), numbers.max():
         whole_number("seeds", extreme, least=0, most=MAX_SEED)
     distinct, counts = np.unique(numbers, return_counts=True)
-    for seed in distinct[counts > 1]:
-        raise ValueError(f"seeds repeats the number {seed}")
+    if counts.max() > 1:
+        raise ValueError(f"seeds repeats the number {distinct[counts > 1][0]}")
     return numbers.astype(np.uint32)
 
 
@@ -77,8 +74,3 @@ def traceable_seeds(seeds: Any) -> Any:
     if jnp.ndim(seeds := jnp.asarray(seeds)) != 1:
         raise ValueError("a count of seeds sets a shape: make it a static argument of jax.jit")
     return seeds
-
-
-def seed_words(key: Array, seeds: Any) -> tuple[Array, Array]:
-    """The keys `fold_in(key, seed)`, as two uint32 arrays [seed]."""
-    return jax.vmap(lambda seed: key_words(jax.random.fold_in(checked_key(key), seed)))(seeds)

@@ -3,17 +3,19 @@
 Giving the reset a turn of its own lets every turn read one row and draw one action.
 """
 
+import functools
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxvdbe import rows
+from jaxvdbe.core import rows
+from jaxvdbe.core.noise import Draws, Noise, Words
+from jaxvdbe.core.setup import Setup
+from jaxvdbe.core.transition import Transition
 from jaxvdbe.envs.base import Environment
-from jaxvdbe.noise import ACTION_STREAM, LEARNER_STREAM, Noise
-from jaxvdbe.training.agent import Agent, initial_tables, learn, with_fixed_types
-from jaxvdbe.transition import Transition
+from jaxvdbe.training import agent
+from jaxvdbe.training.contracts import in_types_of
 
 
 class State(NamedTuple):
@@ -27,64 +29,89 @@ class State(NamedTuple):
     age: Array  # steps taken in this episode
     episode: Array  # episodes completed
     ended: Array  # the next turn is a reset
-    words: tuple[Array, Array]  # the run's key
+    words: Words  # the run's key
 
 
 class Report(NamedTuple):
     """What a turn did. Every field is a scalar, and 0 where it does not apply."""
 
-    transition: Transition  # meaningless after a reset
+    transition: Transition  # after a reset, only its reward of 0 means anything
     stepped: Array
-    reward: Array
     change: Array
     exploration: Array  # of the action that was drawn, if it will be executed
     probability: Array  # of the action that was drawn, or 1 if it has no effect
 
 
-def before_first_turn(words: tuple[Array, Array], env: Environment, agent: Agent) -> State:
+def before_first_turn(setup: Setup, words: Words) -> State:
     zero = jnp.int32(0)
-    values, memory = initial_tables(env, agent)
-    inner = with_fixed_types(env.init(Noise(words, -1, 0)))
+    values, memory = agent.initial_tables(setup)
+    inner = agent.with_fixed_types(setup.env.init(Draws(words, -1, 0).of("env")))
     return State(values, memory, inner, zero, zero, zero, zero, jnp.bool(True), words)
 
 
-def turn(state: State, env: Environment, agent: Agent, episodes: Any) -> tuple[State, Report]:
-    """The next turn. Once `episodes` are complete, turns change no table."""
-    resets, stepped = state.ended, ~state.ended
-    age = jnp.where(resets, 0, state.age + 1)
-    noise = Noise(state.words, state.episode, age)
-    inner, reward, terminated = env.step(state.env, state.action, noise)
-    inner = select(resets, env.reset(state.env, noise), inner)
-    observation = lax.optimization_barrier(jnp.asarray(env.observe(inner), jnp.int32))
+def turn(setup: Setup, state: State) -> tuple[State, Report]:
+    """Execute the action or reset, learn if that was a step, and draw the next action."""
+    env, stepped = setup.env, ~state.ended
+    age = jnp.where(stepped, state.age + 1, 0)
+    draws = Draws(state.words, state.episode, age)
+    inner, reward, terminated = move(env, state.env, state.action, draws.of("env"), stepped)
     # JAX reports no bad index, so one makes the run count as diverged.
     sound = (state.action >= 0) & (state.observation.astype(jnp.uint32) < env.states)
-    reward = jnp.where(stepped, jnp.where(sound, jnp.asarray(reward, float), jnp.nan), 0)
-    reward = lax.optimization_barrier(reward)
-    terminated = stepped & jnp.asarray(terminated, bool)
-    truncated = ~terminated & (age >= env.max_steps)
     transition = Transition(
-        *(state.observation, state.action, reward, observation, terminated, truncated),
+        state=state.observation,
+        action=state.action,
+        reward=jnp.where(sound | state.ended, reward, jnp.nan),
+        next_state=jnp.asarray(env.observe(inner), jnp.int32),
+        terminated=terminated,
+        truncated=~terminated & (age >= env.max_steps),
         first=age == 1,
-        coin=noise.uniform(LEARNER_STREAM),
-    )
-    uniform = noise.uniform(ACTION_STREAM)
-    values, memory, transition, choice, change = learn(
-        *(state.values, state.memory, env, agent, transition),
-        episode=state.episode,
-        pick=lambda probabilities: lax.optimization_barrier(rows.sample(probabilities, uniform)),
-        active=stepped,
-    )
-    episode = state.episode + (terminated | truncated)
-    ended = terminated | truncated | (episode >= episodes)
-    exploration = jnp.where(ended, 0.0, agent.strategy.exploration(choice.memory, choice.view))
-    has_effect = ~ended | (truncated & agent.learner.acts_before_update)
-    probability = jnp.where(has_effect, choice.probabilities[choice.action], 1)
-    return (
-        State(values, memory, inner, observation, choice.action, age, episode, ended, state.words),
-        Report(transition, stepped, reward, change, exploration, probability),
+        coin=draws.coin,
     )
 
+    pick = functools.partial(rows.sample, uniform=draws.for_action)
+    tables = agent.Tables(state.values, state.memory)
+    lesson, early = agent.look_ahead(setup, tables, transition, state.episode, pick)
+    tables, change = lax.cond(
+        stepped, lambda: agent.learn(setup, tables, lesson), lambda: (tables, jnp.zeros(()))
+    )
+    choice = agent.choice_to_execute(setup, tables, early, pick)
 
-def select(flag: Array, chosen: Any, other: Any) -> Any:
-    """One of two pytrees. Leaves that they share are not copied."""
-    return jax.tree.map(lambda a, b: a if a is b else jnp.where(flag, a, b), chosen, other)
+    ended = transition.terminated | transition.truncated
+    has_effect = ~ended | (transition.truncated & setup.learner.acts_before_update)
+    report = Report(
+        transition=lesson.transition,
+        stepped=stepped,
+        change=change,
+        exploration=jnp.where(ended, 0.0, setup.strategy.exploration(choice.memory, choice.view)),
+        probability=jnp.where(has_effect, choice.probabilities[choice.action], 1),
+    )
+    following = State(
+        values=tables.values,
+        memory=tables.memory,
+        env=inner,
+        observation=transition.next_state,
+        action=choice.action,
+        age=age,
+        episode=state.episode + ended,
+        ended=ended,
+        words=state.words,
+    )
+    return following, report
+
+
+def move(
+    env: Environment, inner: Any, action: Array, noise: Noise, steps: Array
+) -> tuple[Any, Array, Array]:
+    """The environment's next state, reward and termination: by a step, or else by a reset."""
+    name = type(env).__name__
+
+    def step(own_copy: Any) -> tuple[Any, Array, Array]:
+        following, reward, terminated = env.step(own_copy, action, noise)
+        following = in_types_of(inner, following, f"{name}.step")
+        return following, jnp.asarray(reward, float), jnp.asarray(terminated, bool)
+
+    def reset(own_copy: Any) -> tuple[Any, Array, Array]:
+        following = in_types_of(inner, env.reset(own_copy, noise), f"{name}.reset")
+        return following, jnp.zeros(()), jnp.bool(False)
+
+    return lax.cond(steps, step, reset, inner)

@@ -9,8 +9,8 @@ from matplotlib.colors import ListedColormap
 
 from jaxvdbe.analysis.plots import style
 from jaxvdbe.analysis.results import Results, over_seeds, pairs, swept_axes
+from jaxvdbe.core.checks import choose
 from jaxvdbe.envs.base import Environment, Layout
-from jaxvdbe.errors import choose
 
 _LETTERS = "FSGHC#"
 _FILLS = "#FFFFFF", "#CFE6F5", "#BFE6D8", "#777777", "#C8C8C8", "#222222"

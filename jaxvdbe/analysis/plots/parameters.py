@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from jaxvdbe.analysis.estimates import estimate
 from jaxvdbe.analysis.plots import style
 from jaxvdbe.analysis.results import Results, axes_of, pairs, scores, swept_axes
-from jaxvdbe.errors import choose
+from jaxvdbe.core.checks import choose
 
 _MOST_TICKS = 12
 _MOST_NUMBERS = 64

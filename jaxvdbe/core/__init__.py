@@ -1,0 +1,1 @@
+"""What every other layer is written in: components, domains, noise, rows and transitions."""

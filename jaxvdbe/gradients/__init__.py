@@ -1,0 +1,1 @@
+"""Derivatives of learning: of its expected return, and of the likelihood of behaviour."""

@@ -1,0 +1,1 @@
+"""Sweep files: a study written in TOML."""
