@@ -1,4 +1,4 @@
-"""A stand-in for a GPU: a kernel's own text, compiled by a C++ compiler and run thread by thread."""
+"""A stand-in for a GPU: a kernel's own text, built by a C++ compiler and run thread by thread."""
 
 import ctypes
 import os

@@ -1,17 +1,63 @@
 """Small tasks and helpers that several test files use."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
 
 import jax
 import numpy as np
+import pytest
+import xarray as xr
 
 import jaxvdbe as vd
 
 ROOT = Path(__file__).parent.parent
 KEY = jax.random.key(0)
 COMMAND = [sys.executable, "-m", "jaxvdbe"]
+FOREST = np.array([[[0.1, 0.9, 0], [0.1, 0, 0.9], [0.1, 0, 0.9]], [[1, 0, 0]] * 3])
+FOREST_REWARDS = np.array([[0, 0], [0, 1], [4, 2]])
+FEATURES = np.array([[1, 0, 0.5], [0, 1, 0], [0.3, 0, 0], [0, -0.5, 1], [0, 0, 0]])
+SETTINGS = {
+    vd.EpsilonGreedy: {"epsilon": 0.3},
+    vd.MaxBoltzmann: {"epsilon": 0.5},
+    vd.Softmax: {"tau": 0.5},
+    vd.VDBE: {"sigma": 0.3},
+    vd.VDBESoftmax: {"sigma": 0.3},
+    vd.Mellowmax: {"omega": 3.0},
+    vd.LinearQLearning: {"features": FEATURES},
+    vd.LinearSarsa: {"features": FEATURES},
+}
+
+
+def make(learner, strategy, **options):
+    options = {"alpha": 0.3, "gamma": 0.9, "q_init": 0.5} | SETTINGS.get(learner, {}) | options
+    return learner(**options), strategy(**SETTINGS.get(strategy, {}))
+
+
+def made_up(returns, *, strategy="vdbe", bin=1, episodes=None, **axes):
+    """Results with the given returns [*axes, seed, episode]."""
+    returns = np.asarray(returns, float)
+    axes = axes or {"sigma": 10.0 ** np.arange(len(returns))}
+    runs, points = (*axes, "seed"), returns.shape[-1]
+    return xr.Dataset(
+        {
+            "returns": ((*runs, "episode"), returns),
+            "diverged": (runs, np.isnan(returns).any(-1)),
+            "truncated": (runs, np.ones(returns.shape[:-1], int)),
+        },
+        axes | {"seed": np.arange(returns.shape[-2]), "episode": bin * np.arange(points)},
+        {"learner": "sarsa", "strategy": strategy, "settings": json.dumps(strategy)}
+        | {"bin": bin, "episodes": episodes or bin * points},
+    )
+
+
+NOISY = np.random.default_rng(0).normal(size=(3, 21, 16)) + np.array([0, 1, 0.1])[:, None, None]
+
+
+def slow(*values):
+    """A case that the quick run leaves out."""
+    return pytest.param(*values, marks=pytest.mark.slow)
 
 
 def seed_key(seed):

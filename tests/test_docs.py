@@ -9,8 +9,9 @@ import pytest
 from support import ROOT
 
 from jaxvdbe.analysis import estimates
-from jaxvdbe.cli import sweep_file, tuning
+from jaxvdbe.cli import tuning
 from jaxvdbe.strategies import classic
+from jaxvdbe.sweeps.files import sweep_file
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 

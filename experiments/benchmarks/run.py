@@ -6,6 +6,7 @@ import sys
 import jax
 import numba
 from commands import commands
+from gpu import gpu
 from interfaces import exact, gradients, interfaces, storage
 from machines import cluster, throughput
 from methods import methods
@@ -17,7 +18,7 @@ from jaxvdbe.sweeps.hardware import local_hardware
 
 SECTIONS = (
     *(paper, tasks, sizes, scaling, methods, interfaces, storage),
-    *(commands, exact, gradients, throughput, cluster),
+    *(commands, exact, gradients, throughput, cluster, gpu),
 )
 
 if __name__ == "__main__":

@@ -87,6 +87,7 @@ def report(job: Job) -> str:
     for name, path in tuned.path.items():
         steps = textwrap.fill("path: " + " ".join(f"{value:.3g}" for value in path), 96)
         lines += [f"  {name} = {path[-1]:.4g}", textwrap.indent(steps, "    ")]
+    lines.append(f"  back end: {tuned.backend}")
     score = f"{tuned.score:.5g} ± {tuned.score_se:.2g} (standard error)"
     lines.append(f"  mean return on fresh seeds: {score}, after {tuned.runs:,} runs in all")
-    return "\n".join([*lines, f"  back end: {tuned.backend}"])
+    return "\n".join(lines)

@@ -35,6 +35,9 @@ class SaysBackend:
 
         jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
 
+    def _replace(self, **changes: Any) -> Self:
+        return super()._replace(**changes).computed_by(self.backend)  # type: ignore[misc]
+
     def computed_by(self, backend: Backend | None) -> Self:
         self.backend = backend
         return self

@@ -11,7 +11,7 @@ from jaxvdbe.engine import queue, tiles
 from jaxvdbe.engine.backends import advance, scratch_bytes
 from jaxvdbe.engine.runs import Runs
 from jaxvdbe.engine.xla import turns as xla
-from jaxvdbe.engine.xla.compiling import tuned_jit
+from jaxvdbe.engine.xla.compiling import compiler_options, tuned_jit
 from jaxvdbe.training.program import Program
 
 _SAMPLED = (
@@ -21,7 +21,7 @@ _SAMPLED = (
 
 
 def run(program: Program, runs: Runs, backend: Backend) -> Any:
-    """`run_plainly` for each of the runs, shaped [run, ...]. `choose_backend` gives the back end."""
+    """`run_plainly` for each of the runs, shaped [run, ...]."""
     runs = jax.tree.map(jnp.asarray, runs)
     setup = runs.setup.with_numbers({name: x[0] for name, x in runs.numbers.items()})
     if runs.size == 1 and backend.name == "xla":
@@ -57,3 +57,8 @@ def no_derivative(
 def compiled(function: Callable[..., Any], reason: str = _SAMPLED) -> Callable[..., Any]:
     """`jax.jit` for a function that calls `run`. Its first two arguments are static."""
     return tuned_jit(no_derivative(function, (0, 1), reason), static_argnums=(0, 1))
+
+
+def compile_alone(lowered: jax.stages.Lowered) -> jax.stages.Compiled:
+    """For a program that is never part of a larger one, and so can always have its own options."""
+    return lowered.compile(compiler_options())

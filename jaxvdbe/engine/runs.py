@@ -51,7 +51,7 @@ class Runs(NamedTuple):
         return Runs(self.setup, numbers, words)
 
     def map(self, function: Any, *arguments: Any) -> Any:
-        """`function(setup, ...)` for each run, with its own setup and its entry of each argument."""
+        """`function(setup, ...)` for each run, with its setup and its entry of each argument."""
 
         def in_one(numbers: dict[str, Any], *entries: Any) -> Any:
             return function(self.setup.with_numbers(numbers), *entries)

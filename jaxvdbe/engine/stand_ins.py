@@ -4,7 +4,7 @@ Each function takes the operands of its primitive, and the parameters that it un
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -95,7 +95,7 @@ def _random_seed(seeds: Array, *, impl: Any) -> Array:
     return _as_keys((high.astype(np.uint32), seeds.astype(np.uint32)))
 
 
-RANDOM = {
+RANDOM: dict[str, Callable[..., Array]] = {
     "random_bits": _random_bits,
     "random_fold_in": _random_fold_in,
     "random_seed": _random_seed,

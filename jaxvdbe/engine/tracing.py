@@ -1,7 +1,6 @@
 """From a function in plain JAX to its graph.
 
-Calls are opened, a `scan` becomes a `while`, what is computed twice is computed once, and what
-nothing needs is dropped. Each table is linked to the earlier version that it can overwrite.
+Calls are opened, a `scan` becomes a `while`, and what is computed twice is computed once.
 """
 
 import functools
@@ -15,6 +14,7 @@ import numpy as np
 from jaxvdbe.core.settings import is_key, is_traced
 from jaxvdbe.engine import stand_ins
 from jaxvdbe.engine.graph import SHORT, Block, Op, Var, signature
+from jaxvdbe.engine.tidying import tidy
 
 _CALLS = {
     **dict.fromkeys(("jit", "remat2"), "jaxpr"),
@@ -32,8 +32,7 @@ def graph_of(
     """
     jaxpr, results = jax.make_jaxpr(function, return_shape=True)(*arguments)
     graph = _Tracer(keep_maps, quiet).block(jaxpr, [], ChainMap())
-    _prune(graph)
-    _link_versions(graph)
+    tidy(graph)
     return graph, jax.tree.structure(results)
 
 
@@ -159,51 +158,3 @@ def _known_cond(*, branches: Any) -> None:
 
 def _known_while(*, cond_jaxpr: Any, cond_nconsts: int, body_jaxpr: Any, body_nconsts: int) -> None:
     """Names the parameters of "while" that are understood."""
-
-
-def _prune(block: Block) -> None:
-    """Drop the operations, and the results of branches, that nothing needs."""
-    needed, kept = set(block.results), []
-    for op in reversed(block.ops):
-        if not (op.has_effects or needed.intersection(op.outputs)):
-            continue
-        if op.is_control and op.name == "cond":
-            wanted = [k for k, output in enumerate(op.outputs) if output in needed]
-            op.outputs = [op.outputs[k] for k in wanted]
-            for branch in op.blocks:
-                branch.results = [branch.results[k] for k in wanted]
-        for inner in op.blocks:
-            _prune(inner)
-        needed |= op.uses()
-        kept.append(op)
-    block.ops = kept[::-1]
-
-
-def _link_versions(block: Block) -> None:
-    for op in block.ops:
-        for inner in op.blocks:
-            _link_versions(inner)
-        if op.is_scatter:
-            op.outputs[0].earlier = op.inputs[0]
-        elif op.is_control and op.name == "cond":
-            _link_branches(op)
-        elif op.is_control:
-            body = op.blocks[1]
-            for k, output in enumerate(op.outputs):
-                if body.results[k].origin_in(body) is body.parameters[k]:
-                    output.earlier = op.inputs[k]
-
-
-def _link_branches(cond: Op) -> None:
-    """A table that a branch writes to, or else one that it passes on, lives on in the output."""
-    taken: set[Var] = set()
-    for k, output in enumerate(cond.outputs):
-        written, passed = [], []
-        for branch in cond.blocks:
-            result = branch.results[k]
-            origin = result.origin_in(branch)
-            if output.aval.shape and origin.block not in (branch, None) and origin not in taken:
-                (passed if origin is result else written).append(origin)
-        if written or passed:
-            output.earlier = (written + passed)[0]
-            taken.add(output.earlier)

@@ -158,7 +158,8 @@ def _estimate(
         _check_score(setup, names, len(seeds))
         scoring = score.Scoring.over(estimator.episodes, names)
         backend = choose_backend(scoring, setup)
-        return *_returns_and_scores(scoring, backend, setup, key, seeds), backend
+        returns, slopes = _returns_and_scores(scoring, backend, setup, key, seeds)
+        return returns, slopes, backend
     program = paired.Averaging.over(estimator.episodes)
     backend = choose_backend(program, setup)
     # Two calls, so that jit can drop the first where only the gradient is wanted.

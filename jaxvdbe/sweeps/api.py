@@ -74,19 +74,24 @@ def study(
     learners: Any,
     strategies: Any,
     *,
+    episodes: int,
+    seeds: Any,
+    record: Iterable[str] = (),
+    bin: int = 1,
     workers: int | None = None,
     out: StorePath | None = None,
     executor: Executor | None = None,
     progress: bool | None = None,
     backend: str = "auto",
-    **options: Any,
 ) -> xr.DataTree:
     """A `sweep` of every learner with every strategy, with groups such as `q_learning/vdbe`.
 
     `learners` and `strategies` are each one entry, a list, or a dict from labels to entries.
     The options are those of `sweep`.
     """
-    plans = make_plans(env, learners, strategies, **options)
+    plans = make_plans(
+        env, learners, strategies, episodes=episodes, seeds=seeds, record=record, bin=bin
+    )
     return xr.DataTree.from_dict(run_plans(plans, workers, out, executor, progress, backend))
 
 

@@ -20,9 +20,9 @@ from jaxvdbe.core.settings import float_type, usual_settings
 from jaxvdbe.core.setup import Setup
 from jaxvdbe.engine.backends import choose_backend, scratch_bytes
 from jaxvdbe.engine.queue import Queue, empty_queue, work
+from jaxvdbe.engine.running import compile_alone
 from jaxvdbe.engine.runs import Runs
 from jaxvdbe.engine.tiles import run_shapes, size_in_bytes, structure_of
-from jaxvdbe.engine.xla.compiling import compiler_options
 from jaxvdbe.sweeps.hardware import Choice, Tile, local_hardware
 from jaxvdbe.sweeps.plan import by_variable
 from jaxvdbe.training.program import Training
@@ -86,7 +86,7 @@ class _Compiled:
             lowered = jax.jit(function, donate_argnums=0).lower(
                 self.start.out_info, *inputs, np.int32(0)
             )
-            self.slice = lowered.compile(compiler_options())
+            self.slice = compile_alone(lowered)
 
     def run(self, inputs: Any, watch: Callable[[float], None]) -> Queue:
         queue, blocks, reported = self.start(), self.first_blocks, 0.0

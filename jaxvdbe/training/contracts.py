@@ -26,7 +26,8 @@ def in_types_of(old: Any, new: Any, where: str) -> Any:
         shape = jnp.broadcast_shapes(jnp.shape(before), jnp.shape(after))
         return jnp.broadcast_to(jnp.asarray(after, jnp.result_type(before, after)), shape)
 
-    if jax.tree.structure(new) == jax.tree.structure(old):
+    structure: Any = jax.tree.structure(old)
+    if structure == jax.tree.structure(new):
         new = jax.tree.map(widened, old, new)
     _same(where, jax.tree.map(jax.typeof, new), jax.tree.map(jax.typeof, old))
     return new

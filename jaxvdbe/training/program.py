@@ -1,6 +1,6 @@
 """A whole run as a description: how it begins, takes a turn, goes on, and finishes."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -22,8 +22,8 @@ ALWAYS_KEPT = {"returns": ("episode",), "steps": (), "truncated": (), "diverged"
 DIMENSIONS = ALWAYS_KEPT | {name: record.dims for name, record in RECORDS.items()}
 
 
-class Program(Protocol):
-    """What the engine runs: a hashable object whose methods are plain JAX.
+class Program(Hashable, Protocol):
+    """What the engine runs: an object whose methods are plain JAX.
 
     `run_plainly` says what it means. The carry is a pytree of arrays, with the run's `State` as
     its field `state`.

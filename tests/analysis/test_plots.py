@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from scipy import stats
-from test_stats import NOISY, made_up
+from support import NOISY, made_up
 
 import jaxvdbe as vd
 

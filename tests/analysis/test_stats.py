@@ -1,35 +1,14 @@
 import io
-import json
 
 import numpy as np
 import pandas as pd
 import pytest
-import xarray as xr
 from scipy import stats as scipy_stats
+from support import NOISY, made_up
 
 import jaxvdbe as vd
 from jaxvdbe.analysis import results as reading
 from jaxvdbe.analysis.estimates import holm
-
-
-def made_up(returns, *, strategy="vdbe", bin=1, episodes=None, **axes):
-    """Results with the given returns [*axes, seed, episode]."""
-    returns = np.asarray(returns, float)
-    axes = axes or {"sigma": 10.0 ** np.arange(len(returns))}
-    runs, points = (*axes, "seed"), returns.shape[-1]
-    return xr.Dataset(
-        {
-            "returns": ((*runs, "episode"), returns),
-            "diverged": (runs, np.isnan(returns).any(-1)),
-            "truncated": (runs, np.ones(returns.shape[:-1], int)),
-        },
-        axes | {"seed": np.arange(returns.shape[-2]), "episode": bin * np.arange(points)},
-        {"learner": "sarsa", "strategy": strategy, "settings": json.dumps(strategy)}
-        | {"bin": bin, "episodes": episodes or bin * points},
-    )
-
-
-NOISY = np.random.default_rng(0).normal(size=(3, 21, 16)) + np.array([0, 1, 0.1])[:, None, None]
 
 
 @pytest.mark.parametrize("slab", [2**21, 50])

@@ -6,12 +6,11 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from support import ROOT, command
-from test_envs import FOREST, FOREST_REWARDS
+from support import FOREST, FOREST_REWARDS, ROOT, command
 
 import jaxvdbe as vd
-from jaxvdbe.cli import sweep_file
 from jaxvdbe.sweeps.describe import settings
+from jaxvdbe.sweeps.files import sweep_file
 
 CLEAN = """\
 episodes = 40
@@ -191,8 +190,8 @@ import signal
 import jaxvdbe as vd
 from jaxvdbe.sweeps import worker
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits "ignore".
-run = worker._Program.run
-worker._Program.run = lambda *arguments: print(flush=True) or run(*arguments)
+run = worker._Compiled.run
+worker._Compiled.run = lambda *arguments: print(flush=True) or run(*arguments)
 vd.sweep(vd.envs.bandit_world(), vd.Sarsa(), vd.VDBE(), episodes=2 * 10**7, bin=10**6, seeds=999)
 """
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}

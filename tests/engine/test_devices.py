@@ -5,23 +5,25 @@ import itertools
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import jax
 import numpy as np
 import pytest
-from support import KEY, assert_mean_is, rough_task, seed_key
-from test_contract import make
+from support import KEY, assert_mean_is, make, rough_task, seed_key
 
 import jaxvdbe as vd
+from jaxvdbe.engine import tiles
 from jaxvdbe.engine.queue import empty_queue
 from jaxvdbe.learners import LEARNERS
 from jaxvdbe.strategies import STRATEGIES
-from jaxvdbe.sweeps import dispatch, worker
-from jaxvdbe.sweeps.hardware import Hardware, Tile, tile_for
+from jaxvdbe.sweeps import worker
+from jaxvdbe.sweeps.hardware import Choice, Hardware, Tile, tile_for
 from jaxvdbe.sweeps.plan import make_plans
 from jaxvdbe.training.records import RECORDS
 
 ENV, GPU = rough_task(), Hardware("gpu", "card", workers=4, memory=60 * 2**30, versions={})
+XLA = Choice(vd.Backend("xla", ""))
 needs_gpu = pytest.mark.skipif(jax.default_backend() != "gpu", reason="there is no GPU")
 
 
@@ -37,15 +39,20 @@ def lower_for_cuda(monkeypatch):
         return text
 
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(
+        tiles, "default_device", lambda: SimpleNamespace(platform="gpu", memory_stats=dict)
+    )
     return lower
 
 
 @pytest.mark.parametrize(("learner", "strategy"), list(zip(itertools.cycle(LEARNERS), STRATEGIES)))
+@pytest.mark.slow
 def test_a_sweeps_program_lowers_for_cuda(learner, strategy, lower_for_cuda):
     (plan,) = make_plans(ENV, *make(learner, strategy), episodes=9, seeds=1000, record=RECORDS)
-    piece = dispatch._piece(plan, range(plan.runs), tile_for(plan, GPU, 4, streamed=False))
-    queue = jax.eval_shape(lambda: empty_queue(plan.shapes, *piece.tile))
-    program = functools.partial(worker.work_slice, plan.recording)
+    tile = tile_for(plan, XLA, GPU, 4, streamed=False)
+    piece = worker.Piece(plan.program, XLA.backend, plan.select(range(plan.runs)), tile, False)
+    queue = jax.eval_shape(lambda: empty_queue(plan.shapes, *tile))
+    program = functools.partial(worker.work_slice, plan.program, XLA.backend)
     assert "tensor<1000x9xf32>" in lower_for_cuda(program, queue, *worker.arguments(piece), 1)
 
 
@@ -69,7 +76,7 @@ def test_the_pure_functions_lower_for_cuda(lower_for_cuda):
 def test_tiles_follow_the_devices_memory():
     def tile(env, seeds, **changes):
         (plan,) = make_plans(env, vd.Sarsa(), vd.VDBE(), episodes=400, seeds=seeds)
-        return tile_for(plan, GPU._replace(**changes), 4, streamed=False)
+        return tile_for(plan, XLA, GPU._replace(**changes), 4, streamed=False)
 
     cliff = vd.envs.cliff_walking()
     assert tile(cliff, 10**6) == Tile(10**6, 10**6)
@@ -78,6 +85,7 @@ def test_tiles_follow_the_devices_memory():
     assert tile(vd.envs.gridworld("S" + "." * 99_999), 10**5, memory=2**40).lanes * 400_000 < 2**31
 
 
+@pytest.mark.slow
 def test_several_devices_share_the_work(tmp_path):
     script = f"""
 import numpy as np, jaxvdbe as vd
@@ -99,6 +107,7 @@ assert len({{key[2] for key in worker._programs}}) == 3
 def test_a_sweep_on_the_gpu():
     arguments = vd.envs.cliff_walking(2000), vd.QLearning(0.5, 1), vd.Softmax(1)
     result = vd.sweep(*arguments, episodes=100, seeds=20_000)
+    assert result.attrs["backend"] == "cuda", result.attrs["backend_reason"]
     assert result.attrs["device"] == jax.devices()[0].device_kind
     assert_mean_is(result.returns.mean("episode"), -62.464, 0.047)
     np.testing.assert_array_equal(

@@ -17,7 +17,7 @@ from jaxvdbe.training.inputs import checked_setup
 from jaxvdbe.training.program import Training, run_plainly
 
 WORDS = sweep_words(np.arange(11, dtype=np.uint32))
-SEEDS = [pytest.param(k, marks=[pytest.mark.exhaustive] * (k >= 3)) for k in range(36)]
+SEEDS = [pytest.param(k, marks=[pytest.mark.slow] * (k != 1)) for k in range(36)]
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
-from jax.extend.random import threefry_2x32
-from jaxvdbe.lanes import for_lanes, update_if
-from scipy import stats
-from support import KEY
 
-from jaxvdbe.core.noise import Noise, sweep_words, threefry
-from jaxvdbe.training.inputs import seed_words
+from jaxvdbe.engine.tracing import graph_of
+from jaxvdbe.engine.xla import compiling
+from jaxvdbe.engine.xla.rewriting import for_lanes
 
 
 def many_operations(table, i):
@@ -56,33 +53,45 @@ def test_a_conditional_update(active):
     def update(tables):
         a, b, c, _, _, _ = tables
         written, shared = a.at[1].set(9).at[2].add(1), c + 1
-        return (written, b.at[0].set(5, mode="clip") * 2, shared, shared, b, 0.0), written.sum()
+        return written, b.at[0].set(5, mode="clip") * 2, shared, shared, b, jnp.float32(0)
 
-    tables = (*jnp.arange(15.0).reshape(5, 3), jnp.float32(4))
-    found, extra = update_if(jnp.bool(active), update, tables)
-    jax.tree.map(np.testing.assert_array_equal, found, update(tables)[0] if active else tables)
-    assert not active or extra == 12
+    def maybe(active, tables):
+        return lax.cond(active, update, lambda same: same, tables)
 
-
-def test_the_generator_is_threefry():
-    words = np.random.default_rng(0).integers(2**32, size=(4, 1), dtype=np.uint32)
-    found = np.ravel(threefry(words[:2], words[2], words[3]))
-    np.testing.assert_array_equal(found, threefry_2x32(words[:2, 0], words[2:, 0]))
+    tables = (*jnp.arange(150.0).reshape(5, 30), jnp.float32(4))
+    found = for_lanes(maybe, jnp.bool(active), tables, never=jnp.bool(False))
+    jax.tree.map(np.testing.assert_array_equal, found, update(tables) if active else tables)
 
 
-def test_a_million_seeds_have_distinct_keys_that_are_those_of_jax():
-    seeds = np.arange(10**6, dtype=np.uint32)
-    first, second = sweep_words(seeds)
-    assert len(np.unique(first.astype(np.uint64) << 32 | second)) == len(seeds)
-    np.testing.assert_array_equal(seed_words(KEY, seeds[-9:]), (first[-9:], second[-9:]))
+def test_an_index_past_the_largest_int32_reads_the_last_entry():
+    table, far = jnp.arange(30), jnp.uint32(3_000_000_000)
+    assert for_lanes(lambda t, i: t[i], table, far, never=jnp.bool(False)) == 29
 
 
-def test_noise_has_the_right_distributions_and_independent_streams():
-    def draws(episode, age):
-        noise = Noise((jnp.uint32(1), jnp.uint32(2)), episode, age)
-        return noise.uniform(), noise.normal(1), jax.random.uniform(noise.key)
+def test_a_rule_applies_only_if_it_knows_every_parameter():
+    (op,) = graph_of(lambda x: lax.cumsum(x, reverse=True), jnp.ones(3))[0].ops
+    assert op.parameters_for(lambda *, axis, reverse: None) == {"axis": 0, "reverse": True}
+    assert op.parameters_for(lambda *, axis: None) is None
 
-    samples = np.array(jax.jit(jax.vmap(draws))(*np.indices((200, 200)).reshape(2, -1)))
-    for sample, name in zip(samples, ["uniform", "norm", "uniform"], strict=True):
-        assert stats.kstest(sample, name).pvalue > 1e-3
-    assert (abs(np.corrcoef(samples) - np.eye(3)) < 4 / 200).all()
+
+def test_mutable_arrays_keep_their_meaning():
+    def counted(x):
+        total = jax.new_ref(x)
+
+        def add():
+            total[...] += 10
+
+        lax.cond(x > 0, add, lambda: None)
+        return total[...]
+
+    found = [for_lanes(counted, jnp.int32(x), never=jnp.bool(False)) for x in (-1, 1)]
+    assert found == [-1, 11]
+
+
+def test_an_option_that_xla_refuses_is_left_out(monkeypatch):
+    assert compiling._are_accepted() and not compiling._are_accepted(("xla_no_such_option", 1))
+    known = compiling.compiler_options()
+    monkeypatch.setattr(
+        compiling, "_are_accepted", lambda *options: 512 not in dict(options).values()
+    )
+    assert compiling.compiler_options() == {name: x for name, x in known.items() if x != 512}

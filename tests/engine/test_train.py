@@ -83,6 +83,7 @@ def test_an_old_style_key_is_the_same_run():
     np.testing.assert_array_equal(runs[0].q, runs[1].q)
 
 
+@pytest.mark.slow
 def test_float64():
     with jax.enable_x64():
         run = vd.train(seed_key(1), rough_task(), vd.Sarsa(), vd.VDBESoftmax(), episodes=9)

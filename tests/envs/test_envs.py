@@ -7,14 +7,12 @@ from gymnasium import wrappers
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse, stats
-from support import KEY, assert_frequencies, assert_mean_is
+from support import FOREST, FOREST_REWARDS, KEY, assert_frequencies, assert_mean_is
 
 import jaxvdbe as vd
 from jaxvdbe.envs import from_arrays, from_gymnasium, from_npz, gridworld
 from jaxvdbe.sweeps.describe import fingerprint
 
-FOREST = np.array([[[0.1, 0.9, 0], [0.1, 0, 0.9], [0.1, 0, 0.9]], [[1, 0, 0]] * 3])
-FOREST_REWARDS = np.array([[0, 0], [0, 1], [4, 2]])
 DRAWS = 3000
 
 

@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import arms, assert_mean_is, rough_task
-from test_envs import FOREST, FOREST_REWARDS
+from support import FOREST, FOREST_REWARDS, arms, assert_mean_is, rough_task
 
 import jaxvdbe as vd
 from jaxvdbe.envs import from_arrays, from_gymnasium, gridworld

@@ -48,6 +48,7 @@ def test_estimates_are_within_four_standard_errors(kind, name, theta, value, slo
     assert abs(found.gradient[name] - slope) < 4 * found.se[name] < 0.6 * abs(slope)
 
 
+@pytest.mark.slow
 def test_the_score_of_sarsa_by_two_parameters_over_long_episodes():
     arguments = KEY, rough_task(), vd.Sarsa(0.5, 0.9), vd.VDBESoftmax(0.5)
     options = {"over": ["sigma", "tau"], "episodes": 8, "seeds": 200_000}
@@ -58,6 +59,7 @@ def test_the_score_of_sarsa_by_two_parameters_over_long_episodes():
         assert abs(score.gradient[name] - slope) < 4 * error < abs(slope)
 
 
+@pytest.mark.slow
 def test_mean_return_under_grad_jit_and_vmap():
     options = {"episodes": 400, "seeds": 200}
 
@@ -74,6 +76,7 @@ def test_mean_return_under_grad_jit_and_vmap():
 
 
 @pytest.mark.parametrize("epsilon", [0.0, 1.0])
+@pytest.mark.slow
 def test_paired_differences_at_the_bounds(epsilon):
     def value(learner, strategy):
         return vd.mean_return(KEY, TWO_ARMS, learner, strategy, episodes=6, seeds=400_000)
@@ -119,6 +122,7 @@ def test_the_score_refuses_under_grad_too():
         jax.jit(jax.grad(value))(0.5)
 
 
+@pytest.mark.slow
 def test_the_memory_of_a_score_does_not_grow_with_the_run():
     def memory(episodes):
         def value(sigma):
@@ -142,6 +146,7 @@ def test_sampled_returns_refuse_to_be_differentiated(run, wrap):
 
 
 @pytest.mark.parametrize("learner", [vd.QLearning, vd.Sarsa, vd.DoubleQLearning, vd.SarsaLambda])
+@pytest.mark.slow
 def test_the_likelihood_is_that_of_the_plain_algorithm(learner):
     arguments = rough_task(), learner(0.3, 0.9), vd.VDBESoftmax(0.3)
     recorded, oracle = (
@@ -169,6 +174,7 @@ def test_observed_behaviour_needs_only_what_was_seen_and_is_checked():
         (lambda x: (vd.QLearning(x[0], 0.9), vd.Softmax(x[1])), [0.2, 3.0]),
     ],
 )
+@pytest.mark.slow
 def test_optax_recovers_the_parameters(make, truth):
     recorded = vd.record_transitions(KEY, BANDITS, *make(truth), steps=4000)
 
@@ -189,6 +195,7 @@ def test_optax_recovers_the_parameters(make, truth):
     ("kind", "name", "band"),
     [(vd.VDBESoftmax, "sigma", (0.43, 1.9)), (vd.Softmax, "tau", (1.63, 2.54))],
 )
+@pytest.mark.slow
 def test_tune_finds_the_best_percent_and_compiles_once(kind, name, band, compilations):
     for start in 0.04, 100:
         tries = [
@@ -202,6 +209,7 @@ def test_tune_finds_the_best_percent_and_compiles_once(kind, name, band, compila
     assert abs(tries[0].score - truth) < 4.5 * tries[0].score_se
 
 
+@pytest.mark.slow
 def test_tune_takes_any_optimiser_and_several_parameters_from_a_bound():
     options = {
         "over": ["epsilon", "alpha"],
@@ -215,6 +223,7 @@ def test_tune_takes_any_optimiser_and_several_parameters_from_a_bound():
 
 
 @pytest.mark.parametrize("epsilon", [1e-6, 1e-3, 0.9999999])
+@pytest.mark.slow
 def test_the_gradient_close_to_a_bound_is_no_false_zero(epsilon):
     """With both arms known, exploring costs half of ε."""
     agent = vd.QLearning(1, 0, q_init=0.5), vd.EpsilonGreedy(epsilon)

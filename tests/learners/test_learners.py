@@ -109,6 +109,7 @@ def test_linear_values_by_hand(learner, optimizer, change):
 @pytest.mark.parametrize(
     ("linear", "table"), [(vd.LinearQLearning, vd.QLearning), (vd.LinearSarsa, vd.Sarsa)]
 )
+@pytest.mark.slow
 def test_one_hot_features_with_sgd_equal_the_table(linear, table):
     env, options = vd.envs.cliff_walking(), {"episodes": 60, "seeds": 8, "record": "q"}
     found = vd.sweep(env, linear(0.5, 1, features=np.eye(48)), vd.VDBESoftmax(), **options)

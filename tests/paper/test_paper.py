@@ -17,6 +17,7 @@ CLIFF = {
 BANDITS = {("sarsa", "vdbe"): ([4, 213, 357, 370, 315], [1, 1, 1, 2, 5])}
 
 
+@pytest.mark.slow
 def test_the_reproduction_with_fewer_seeds(tmp_path, monkeypatch):
     run, seen = experiments.Experiment.run, []
     monkeypatch.setattr(experiments.Experiment, "run", lambda *a: seen.append(run(*a)) or seen[-1])

@@ -43,6 +43,7 @@ def compiled_programs():
     return len(worker._programs)
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_local_bits_even_when_a_worker_is_killed(file, tmp_path):
     local = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path / "dask"}
     with (
@@ -71,6 +72,7 @@ def test_a_cluster_gives_the_local_bits_even_when_a_worker_is_killed(file, tmp_p
     assert files_in(store) == files_in(tmp_path / "local")
 
 
+@pytest.mark.slow
 def test_an_unreachable_scheduler(file, tmp_path):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

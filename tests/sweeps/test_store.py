@@ -14,7 +14,8 @@ import xarray as xr
 from support import COMMAND, KEY, ROOT, command, files_in, rough_task
 
 import jaxvdbe as vd
-from jaxvdbe.sweeps import group
+from jaxvdbe.engine.cuda import cards
+from jaxvdbe.sweeps.store import group
 
 LONG = """
 episodes = 400
@@ -102,6 +103,7 @@ def test_a_different_sweep_is_refused_untouched(tmp_path, arguments, options, ca
     assert files_in(tmp_path) == before
 
 
+@pytest.mark.slow
 def test_an_edit_of_a_users_class_makes_a_different_sweep(tmp_path):
     def strategy(scale):
         schedule = np.linspace(scale, 0, 5000)
@@ -131,6 +133,52 @@ def test_an_unfinished_store_of_another_jax_is_refused(tmp_path, small_chunks, m
         vd.sweep(*ARGUMENTS, **OPTIONS, out=tmp_path)
 
 
+def test_an_unfinished_store_that_names_no_back_end_goes_on_on_xla(
+    tmp_path, small_chunks, monkeypatch
+):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        interrupt_at(patch, 1)
+        vd.sweep(*ARGUMENTS, **OPTIONS, out=tmp_path, backend="xla")
+    manifest = json.loads((tmp_path / ".zattrs").read_text())
+    del manifest["backend"]
+    (tmp_path / ".zattrs").write_text(json.dumps(manifest))
+    result = vd.sweep(*ARGUMENTS, **OPTIONS, out=tmp_path)
+    xr.testing.assert_equal(result, vd.sweep(*ARGUMENTS, **OPTIONS, backend="xla"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("begun", ["xla", "cuda"])
+def test_a_store_goes_on_with_the_back_end_that_began_it(begun, tmp_path, small_chunks, card):
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        interrupt_at(patch, 2)
+        vd.sweep(*ARGUMENTS, **OPTIONS, out=tmp_path, backend=begun)
+    before = files_in(tmp_path)
+    with pytest.raises(ValueError, match=f"begun on {begun}.*would mix"):
+        vd.sweep(*ARGUMENTS, **OPTIONS, out=tmp_path, backend={"xla": "cuda", "cuda": "xla"}[begun])
+    if begun == "cuda":
+        with pytest.MonkeyPatch.context() as patch, pytest.raises(ValueError, match="would mix"):
+            patch.setattr(cards, "card_of", lambda device: None)
+            vd.sweep(*ARGUMENTS, **OPTIONS, out=tmp_path)
+    assert files_in(tmp_path) == before
+    result = vd.sweep(*ARGUMENTS, **OPTIONS, out=tmp_path)
+    assert result.attrs["backend"] == begun
+    xr.testing.assert_identical(result, vd.sweep(*ARGUMENTS, **OPTIONS, backend=begun))
+
+
+@pytest.mark.slow
+def test_one_pair_that_needs_xla_takes_its_whole_store_there(tmp_path, card):
+    class Sorting(vd.Mixture):
+        def exploration(self, memory, view):
+            return jnp.sort(abs(view.q))[0] % 1
+
+    arguments, options = (*ARGUMENTS[:2], [ARGUMENTS[2], Sorting()]), OPTIONS
+    with pytest.warns(vd.BackendWarning, match="sort"):
+        stored, in_memory = (vd.study(*arguments, **options, out=x) for x in (tmp_path, None))
+    assert [pair.attrs["backend"] for pair in in_memory.leaves] == ["cuda", "xla"]
+    assert [pair.attrs["backend"] for pair in stored.leaves] == ["xla", "xla"]
+    assert "q_learning/sorting" in stored["q_learning/vdbe"].attrs["backend_reason"]
+
+
 @pytest.mark.parametrize("name", ["notes.txt", ".zattrs"])
 def test_a_folder_that_is_no_store_is_refused_untouched(tmp_path, name):
     (tmp_path / name).write_text("{}")
@@ -153,6 +201,7 @@ def wait_until(condition, process):
         time.sleep(0.005)
 
 
+@pytest.mark.slow
 def test_real_processes_that_are_stopped_in_every_way(tmp_path):
     (tmp_path / "long.toml").write_text(LONG)
     store, run = tmp_path / "s", ["run", tmp_path / "long.toml", "--out"]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import KEY, rough_task, seed_key
+from support import KEY, rough_task, seed_key, slow
 
 import jaxvdbe as vd
 from jaxvdbe.sweeps import chunks, worker
@@ -28,7 +28,7 @@ def test_results_are_labelled():
     assert json.loads(result.attrs["settings"])["learner"]["alpha"] == 0.1
 
 
-@pytest.mark.parametrize("env", [rough_task(), vd.envs.testbed(100, max_steps=5)])
+@pytest.mark.parametrize("env", [rough_task(), slow(vd.envs.testbed(100, max_steps=5))])
 def test_a_seed_is_the_same_run_however_the_work_is_split(env):
     options = {"episodes": 40, "record": ["exploration", "q", "epsilon"]}
     alone = vd.train(seed_key(3), env, vd.ExpectedSarsa(0.3), vd.VDBESoftmax(0.2), **options)
@@ -40,6 +40,7 @@ def test_a_seed_is_the_same_run_however_the_work_is_split(env):
             np.testing.assert_array_equal(cell[name], getattr(alone, name))
 
 
+@pytest.mark.slow
 def test_optional_parameters_are_axes_too():
     env, learner, strategy = rough_task(), vd.Sarsa(alpha_decay=[0, 1]), vd.VDBE(delta=[0, 0.5])
     options = {"episodes": 9, "seeds": 2, "record": ["q", "epsilon"]}

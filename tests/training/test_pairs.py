@@ -6,31 +6,14 @@ import jax
 import numpy as np
 import pytest
 import reference
-from support import rough_task, seed_key, steps_of
+from support import FEATURES, make, rough_task, seed_key, steps_of
 
 import jaxvdbe as vd
 from jaxvdbe.learners import LEARNERS
 from jaxvdbe.strategies import STRATEGIES
-from jaxvdbe.training.agent import view_of
 
 ENV = rough_task()
-FEATURES = np.array([[1, 0, 0.5], [0, 1, 0], [0.3, 0, 0], [0, -0.5, 1], [0, 0, 0]])
 EPISODES, SEED = 100, 3
-SETTINGS = {
-    vd.EpsilonGreedy: {"epsilon": 0.3},
-    vd.MaxBoltzmann: {"epsilon": 0.5},
-    vd.Softmax: {"tau": 0.5},
-    vd.VDBE: {"sigma": 0.3},
-    vd.VDBESoftmax: {"sigma": 0.3},
-    vd.Mellowmax: {"omega": 3.0},
-    vd.LinearQLearning: {"features": FEATURES},
-    vd.LinearSarsa: {"features": FEATURES},
-}
-
-
-def make(learner, strategy, **options):
-    options = {"alpha": 0.3, "gamma": 0.9, "q_init": 0.5} | SETTINGS.get(learner, {}) | options
-    return learner(**options), strategy(**SETTINGS.get(strategy, {}))
 
 
 def play(learner, strategy):
@@ -65,7 +48,7 @@ def check_against_reference(learner, strategy, states, transitions):
         assert abs((happened - chance).sum()) <= 4.5 * np.sqrt((chance * (1 - chance)).sum()) + 1e-6
     last, state = states[-1], states[-1].observation
     learner = jax.tree.map(jax.numpy.asarray, learner)
-    view = view_of(last.values, ENV, learner, state, last.episode)
+    view = vd.View(learner.row(last.values, ENV, state), ENV.valid(state), state, last.episode)
     own = np.asarray(strategy.probabilities(last.memory, view))
     assert own.sum() == pytest.approx(1, abs=1e-6)
     assert own == pytest.approx(oracle.policy.probabilities(int(state), oracle.q[state]), abs=2e-4)
@@ -73,10 +56,9 @@ def check_against_reference(learner, strategy, states, transitions):
 
 
 def pair(learner, strategy):
-    """The paper's pairs, and each further method once, are in the quick run."""
-    quick = learner is vd.QLearning or strategy is vd.VDBESoftmax
-    quick |= learner is vd.Sarsa and strategy in STRATEGIES[:6]
-    return pytest.param(learner, strategy, marks=[] if quick else [pytest.mark.exhaustive])
+    """The pairs of the paper's own strategy are in the quick run."""
+    quick = strategy is vd.VDBESoftmax and learner in (vd.QLearning, vd.Sarsa)
+    return pytest.param(learner, strategy, marks=[] if quick else [pytest.mark.slow])
 
 
 @pytest.mark.parametrize(
@@ -103,6 +85,7 @@ def test_every_pair(learner, strategy, compilations):
 
 
 @pytest.mark.parametrize("learner", [vd.Sarsa, vd.DoubleQLearning, vd.SarsaLambda, vd.StateValueTD])
+@pytest.mark.slow
 def test_step_sizes_that_fall(learner):
     learner, strategy = make(learner, vd.VDBESoftmax, alpha=1.0, alpha_decay=0.7)
     check_against_reference(learner, strategy, *play(learner, strategy))
@@ -111,6 +94,7 @@ def test_step_sizes_that_fall(learner):
 @pytest.mark.parametrize(
     ("learner", "strategy"), list(zip(itertools.cycle(LEARNERS), STRATEGIES[::-1]))
 )
+@pytest.mark.slow
 def test_train_has_the_bits_of_a_sweep(learner, strategy):
     learner, strategy = make(learner, strategy)
     options = {"episodes": EPISODES, "record": ["q"]}
@@ -121,6 +105,7 @@ def test_train_has_the_bits_of_a_sweep(learner, strategy):
 
 
 @pytest.mark.parametrize("active", [6, 20, 100])
+@pytest.mark.slow
 def test_sparse_and_dense_features(active):
     rng = np.random.default_rng(0)
     features = (

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxvdbe.engine.cuda.code import Code, c_type, literal
+from jaxvdbe.engine.cuda.code import Code, Unprintable, c_type, literal
 
 PRELUDE = """\
 #define INLINE __device__ __forceinline__
@@ -22,7 +22,6 @@ INLINE float least(float a, float b) { asm("min.NaN.f32 %0,%0,%1;" : "+f"(a) : "
 # W is an unsigned type that is no narrower than an int, in which integers wrap round.
 _ANY = {
     "clamp": "least(most({1}, {0}), {2})",
-    "copy": "{0}",
     "eq": "{0} == {1}",
     "ge": "{0} >= {1}",
     "gt": "{0} > {1}",
@@ -121,6 +120,8 @@ def _convert(code: Code, xs: Operands, old: Any, new: Any, *, new_dtype: Any) ->
 
 
 def _bitcast(code: Code, xs: Operands, old: Any, new: Any, *, new_dtype: Any) -> str:
+    if old.itemsize != new.itemsize:
+        raise Unprintable("a bitcast to another width")
     return code.let(new, f"bits_as<{c_type(new)}>({xs[0]})")
 
 

@@ -8,7 +8,7 @@ from jax import Array, lax
 
 from jaxvdbe.core.setup import Setup
 from jaxvdbe.engine.cuda.arithmetic import PRELUDE
-from jaxvdbe.engine.cuda.code import Code, c_type
+from jaxvdbe.engine.cuda.code import Code, Unprintable, c_type
 from jaxvdbe.engine.cuda.printer import Printer
 from jaxvdbe.engine.cuda.values import Home, Registers, Table, Value, of_names
 from jaxvdbe.engine.graph import SHORT
@@ -37,7 +37,7 @@ class Kernel(NamedTuple):
 
 
 def take_turns(program: Program, setup: Setup, turns: Array, carry: Any) -> tuple[Array, Any]:
-    """What a thread does: at most `turns` turns, unless that is `FOREVER`, and how many are left."""
+    """What a thread does: at most `turns` turns, or `FOREVER`. Also returns the turns left."""
     return lax.while_loop(
         lambda loop: (loop[0] > 0) & program.running(loop[1]),
         lambda loop: (loop[0] - (loop[0] < FOREVER), program.turn(setup, loop[1])),
@@ -49,6 +49,8 @@ def print_kernel(program: Program, setup: Any, carry: Any) -> Kernel:
     """From the shapes of one run's setup and carry. It raises `Unprintable` if it cannot."""
     turns = jax.ShapeDtypeStruct((), "int32")
     graph, _ = graph_of(lambda *xs: take_turns(program, *xs), setup, turns, carry)
+    if effects := [op.name for op in graph.all_ops() if op.has_effects and not op.is_control]:
+        raise Unprintable(f"the operation {effects[0]}")
     code, count = Code(), len(jax.tree.leaves(setup))
     printer = Printer(code)
     inputs = [Table(code, var.aval, changes=False) for var in graph.parameters[:count]]

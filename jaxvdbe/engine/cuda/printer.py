@@ -12,9 +12,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxvdbe.core.settings import is_key
 from jaxvdbe.engine.access import access_of
-from jaxvdbe.engine.cuda import arithmetic, arrays
+from jaxvdbe.engine.cuda import arithmetic, entries, moves, reductions
 from jaxvdbe.engine.cuda.code import Code, Unprintable, literal
 from jaxvdbe.engine.cuda.values import Home, Registers, Table, Value, of_names
 from jaxvdbe.engine.graph import SHORT, Block, Op, Var
@@ -24,6 +23,8 @@ Known = dict[Var, Value]
 # A long array is stored if one entry takes more operations than the first of these and several
 # operations go over it, or if it takes more than the second.
 _COST_TO_SHARE, _COST_TO_STORE = 12, 64
+_RULES = moves.RULES | reductions.RULES
+_NO_CHANGE = ("copy", "name", "optimization_barrier")
 _RUNNING = {"cumsum": "add", "cumprod": "mul", "cummax": "max", "cummin": "min"}
 
 
@@ -36,7 +37,7 @@ class Printer:
 
     def run(self, block: Block, known: Known) -> list[Value]:
         """Print the block's operations, and return its results."""
-        ops = _reads_first(block.ops)
+        ops = block.ops
         uses = [op.uses() for op in ops]
         last_use = {var: k for k, used in enumerate([*uses, block.results]) for var in used}
         sweeps = collections.Counter(
@@ -66,8 +67,8 @@ class Printer:
             by_size[value.size].append((home, value))
         for size, group in by_size.items():
             for position in self.code.count(size):
-                entries = [value.entry(position) for _, value in group]
-                for (home, _), entry in zip(group, entries, strict=True):
+                names = [value.entry(position) for _, value in group]
+                for (home, _), entry in zip(group, names, strict=True):
                     home.store(position, entry)
 
     @contextlib.contextmanager
@@ -119,22 +120,18 @@ class Printer:
 
     def _compute(self, op: Op, operands: list[Value]) -> list[Value]:
         code, avals = self.code, [var.aval for var in op.outputs]
-        if op.has_effects or not operands and op.name != "iota":  # noqa: RUF021
-            raise Unprintable(f"the operation {op.name}")
-        if op.name in ("name", "optimization_barrier") or _changes_nothing(op):
+        if op.name in _NO_CHANGE or _keeps_its_type(op):
             return operands
         if access := access_of(op):
-            return [arrays.read(code, avals[0], access, operands)]
-        rule = self._running if op.name in _RUNNING else arrays.RULES.get(op.name)
-        if rule is None:
-            return [arrays.entrywise(code, op, operands)]
-        if (parameters := op.parameters_for(rule)) is None:
-            raise Unprintable(f"this form of the operation {op.name}")
+            return [entries.read(code, avals[0], access, operands)]
         if op.name in _RUNNING:
-            return [rule(_RUNNING[op.name], avals[0], *operands, **parameters)]
+            parameters = _understood(op, self._running)
+            return [self._running(_RUNNING[op.name], avals[0], operands[0], **parameters)]
+        if (rule := _RULES.get(op.name)) is None:
+            return [entries.entrywise(code, op, operands)]
         if op.equation.primitive.multiple_results:
-            return rule(code, avals, *operands, **parameters)
-        return [rule(code, avals[0], *operands, **parameters)]
+            return rule(code, avals, *operands, **_understood(op, rule))
+        return [rule(code, avals[0], *operands, **_understood(op, rule))]
 
     def _running(self, name: str, aval: Any, x: Value, *, axis: int, reverse: bool) -> Value:
         """A cumulative sum, product, maximum or minimum."""
@@ -143,7 +140,7 @@ class Printer:
         for line in code.count(aval.size // max(length, 1)):
             at, total = (
                 code.unflat(line, lines),
-                code.variable(x.dtype, arrays.neutral(name, x.dtype)),
+                code.variable(x.dtype, reductions.neutral(name, x.dtype)),
             )
             for k in code.count(length):
                 at[axis] = code.total((k, -1), (length - 1, 1)) if reverse else k
@@ -175,7 +172,7 @@ class Printer:
             raise Unprintable(f"this form of the operation {op.name}")
         for k in code.count(values.size):
             batch, within = access.locate(code.unflat(k, values.shape))
-            corner, inside = arrays.window_start(code, access, operands, batch)
+            corner, inside = entries.window_start(code, access, operands, batch)
             position = code.total((corner, 1), (code.flat(within, access.shape), 1))
             entry = values.entry(k)
             with code.braces(f"if ({'true' if access.clamps else inside})"):
@@ -222,31 +219,15 @@ class Printer:
 def _contents(homes: Sequence[Home], variables: Sequence[Var]) -> list[Value]:
     """What the homes hold now, in the shapes of the variables."""
     pairs = zip(homes, variables, strict=True)
-    return [arrays.reshaped(home.code, var.aval, home.now()) for home, var in pairs]
+    return [moves.reshaped(home.code, var.aval, home.now()) for home, var in pairs]
 
 
-def _changes_nothing(op: Op) -> bool:
-    is_conversion = op.name == "convert_element_type" and not is_key(op.inputs[0].aval)
-    return op.name == "copy" or (
-        is_conversion and op.inputs[0].aval.dtype == op.outputs[0].aval.dtype
-    )
+def _keeps_its_type(op: Op) -> bool:
+    is_conversion = op.name == "convert_element_type"
+    return is_conversion and op.inputs[0].aval.dtype == op.outputs[0].aval.dtype
 
 
-def _reads_first(ops: Sequence[Op]) -> list[Op]:
-    """An order in which each write to a table comes as late as it can."""
-    ordered: list[Op] = []
-    uses = {op: op.uses() for op in ops}
-    while ops:
-        waiting, not_made = [], set()
-        for op in ops:
-            writes = (op.is_control or op.is_scatter) and any(
-                x.aval.size > SHORT for x in op.outputs
-            )
-            if writes or not not_made.isdisjoint(uses[op]):
-                waiting.append(op)
-                not_made.update(op.outputs)
-            else:
-                ordered.append(op)
-        ordered += waiting[:1]
-        ops = waiting[1:]
-    return ordered
+def _understood(op: Op, rule: Any) -> dict[str, Any]:
+    if (parameters := op.parameters_for(rule)) is None:
+        raise Unprintable(f"this form of the operation {op.name}")
+    return parameters

@@ -37,7 +37,7 @@ def _loaded(card: Card, text: str) -> Launch:
 def advance(
     card: Card, program: Program, lanes: Runs, carry: Any, busy: Array, blocks: Array
 ) -> tuple[Any, Array]:
-    """The carry [lane, ...] after at most `blocks` blocks of the busy lanes, and the blocks left."""
+    """The carry [lane, ...] after up to `blocks` blocks of the busy lanes, and the blocks left."""
     first = lanes.setup.with_numbers({name: x[0] for name, x in lanes.numbers.items()})
     kernel = kernel_for(program, first)
     given = [*jax.tree.leaves(lanes.setup.with_numbers(lanes.numbers)), *kernel.constants]
@@ -48,10 +48,11 @@ def advance(
     ]
     endless = blocks >= FOREVER // BLOCK
     turns = jnp.where(endless, FOREVER, blocks * BLOCK)
-    leaves, tree = jax.tree.flatten((jnp.where(busy, turns, 0), carry))
+    start = jnp.where(busy, turns, 0), carry
+    leaves = jax.tree.leaves(start)
     call = _batchable(_loaded(card, kernel.text), kernel.scratch)
     results = call(list(map(_as_numbers, inputs)), list(map(_as_numbers, leaves)))
-    left, carry = tree.unflatten(map(_in_type_of, leaves, results))
+    left, carry = jax.tree.unflatten(jax.tree.structure(start), map(_in_type_of, leaves, results))
     taken = jnp.where(busy, turns - left, 0).max()
     return carry, blocks - (taken + BLOCK - 1) // BLOCK
 

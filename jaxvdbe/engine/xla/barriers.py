@@ -13,7 +13,7 @@ import jax
 import numpy as np
 from jax import Array, lax
 
-from jaxvdbe.engine.graph import bind
+from jaxvdbe.engine.graph import SHORT, bind
 
 Result = TypeVar("Result")
 
@@ -33,7 +33,8 @@ def with_barriers(function: Callable[..., Result], *arguments: Any) -> Result:
     """`function(*arguments)`, with a barrier on each value that is worth storing."""
     closed, results = jax.make_jaxpr(function, return_shape=True)(*arguments)
     jaxpr = closed.jaxpr
-    equations, kept = _needed(jaxpr.eqns, _variables(jaxpr.outvars)), set()
+    equations = _needed(jaxpr.eqns, _variables(jaxpr.outvars))
+    kept: set[Any] = set()
     while more := _worth_keeping(equations, _variables(jaxpr.outvars), kept):
         kept |= more
     inputs = [*closed.consts, *jax.tree.leaves(arguments)]
@@ -87,7 +88,8 @@ def _worth_keeping(equations: Sequence[Any], results: Sequence[Any], kept: set[A
         for variable in _variables(equation.invars):
             users[variable].update(equation.outvars)
     work: dict[Any, dict[Any, int]] = {}  # for each value, the cost of each that it would redo
-    constant, found = set(), set()
+    constant: set[Any] = set()
+    found = set()
 
     def is_its_own(chain: dict[Any, int], end: Any) -> bool:
         borrowed = [x for x in chain if x is not end and not users[x] <= chain.keys()]
@@ -114,19 +116,21 @@ def _worth_keeping(equations: Sequence[Any], results: Sequence[Any], kept: set[A
 def _shared(equations: Sequence[Any], results: Sequence[Any], kept: set[Any]) -> set[Any]:
     """The values that more loops need than need any one of their users.
 
-    A value that is spread over a longer array counts too, as it is computed for each entry.
+    A value that is spread over a longer array counts too, as it is computed for each entry. So
+    does a long array that is joined to another, as XLA does not vectorise a loop that joins.
     """
     loops: dict[Any, set[Any]] = {variable: {variable} for variable in results}
     most_of_a_user = dict.fromkeys(results, 1)
     spread = set()
     for equation in reversed(equations):
         own = [{x} if x in kept else loops.get(x, set()) for x in equation.outvars]
-        fused = _is_fused(equation)
+        fused, is_joined = _is_fused(equation), equation.primitive.name in ("concatenate", "pad")
         size = max((getattr(x.aval, "size", 0) for x in equation.outvars), default=0)
         for variable in _variables(equation.invars):
             needing = set().union(*own) if fused else {variable}
             loops.setdefault(variable, set()).update(needing)
             most_of_a_user[variable] = max(most_of_a_user.get(variable, 1), len(needing))
-            if fused and size >= 8 * getattr(variable.aval, "size", size):
+            own_size = getattr(variable.aval, "size", size)
+            if fused and (size >= 8 * own_size or (is_joined and own_size > SHORT)):
                 spread.add(variable)
     return spread | {x for x, needing in loops.items() if len(needing) > most_of_a_user[x]}

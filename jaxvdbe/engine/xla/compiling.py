@@ -34,14 +34,16 @@ def compiler_options() -> dict[str, Any]:
     elif jax.__version_info__ < (0, 11):  # It would drop the barriers before fusing.
         passes += ",cse_barrier_expander"
     options["xla_disable_hlo_passes"] = passes
-    return {name: value for name, value in options.items() if _is_accepted(name, value)}
+    if _are_accepted(*options.items()):
+        return options
+    return {name: value for name, value in options.items() if _are_accepted((name, value))}
 
 
 @functools.cache
-def _is_accepted(option: str, value: Any) -> bool:
+def _are_accepted(*options: tuple[str, Any]) -> bool:
     """XLA raises on an option that it does not know, and a later JAX may drop any of them."""
     try:
-        jax.jit(lambda: None).lower().compile({option: value})
+        jax.jit(lambda: None).lower().compile(dict(options))
     except jax.errors.JaxRuntimeError:
         return False
     return True

@@ -10,6 +10,8 @@ from jax.custom_batching import custom_vmap
 
 from jaxvdbe.engine.xla.compiling import fuses_loops
 
+_IN_CACHE = 4096  # rows
+
 DROP = -1
 """The index of a write that is not to happen."""
 
@@ -36,7 +38,7 @@ def reader(width: int) -> Callable[[Array, Array], list[Array]]:
         # Without the barrier, XLA would read again wherever an entry is used, and would copy the
         # table to keep such a late read clear of a write.
         runs = lax.optimization_barrier(runs)
-        if width == 1 or not fuses_loops():
+        if width == 1 or index.size > _IN_CACHE or not fuses_loops():
             return [runs[..., k] for k in range(width)]
         # Rows are turned into columns once, and not by each of their users.
         columns = lax.optimization_barrier(jnp.moveaxis(runs, -1, 0).ravel())

@@ -80,6 +80,12 @@ class Indexer:
                 table = self._store(table, position, value)
         return table
 
+    def after(self, table: Array, entries: Sequence[Any]) -> Array:
+        """The same table, which now seems to depend on some scalars."""
+        flag = functools.reduce(lax.bitwise_and, (entry != 0 for entry in entries), self.never)
+        position = lax.select(flag, np.int32(0), np.int32(flat.DROP))
+        return self._store(table, position, np.zeros((), table.dtype))
+
     def _load(self, table: Any, access: Access, window: _Window) -> np.ndarray:
         offsets = np.ravel_multi_index(tuple(np.indices(access.window)), access.shape).ravel()
         if is_split(table):

@@ -11,7 +11,7 @@ An operation that has no rule here runs unchanged.
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import jax
@@ -27,6 +27,7 @@ from jaxvdbe.engine.xla import masking, scalars
 from jaxvdbe.engine.xla.barriers import with_barriers
 from jaxvdbe.engine.xla.indexing import Indexer
 from jaxvdbe.engine.xla.masking import Known
+from jaxvdbe.engine.xla.ordering import Ordering
 from jaxvdbe.engine.xla.scalars import each, is_short, join, split
 
 Result = TypeVar("Result")
@@ -60,6 +61,7 @@ class Rewriter:
     def __init__(self, never: Array, zero: Array) -> None:
         self.never, self.zero = never, zero
         self.indexer = Indexer(never)
+        self.ordering = Ordering(self.indexer)
         self.computed: dict[Any, tuple[list[Any], list[Any]]] = {}
 
     def for_inner_loop(self) -> "Rewriter":
@@ -78,14 +80,21 @@ class Rewriter:
     ) -> list[Any]:
         """The block's results. A variable in `replaced` has that value where the mask is false."""
 
-        def look_up(variables: list[Var]) -> list[Any]:
+        def look_up(variables: Iterable[Var]) -> list[Any]:
             return [known[var] if var.block else var.constant for var in variables]
 
         for op in block.ops:
-            results = self._apply(op, look_up(op.inputs), known, mask)
+            overwritten = {var.earlier for var in op.outputs}
+            operands = [
+                self.ordering.ready_for(op, x) if var in overwritten else x
+                for var, x in zip(op.inputs, look_up(op.inputs), strict=True)
+            ]
+            results = self._apply(op, operands, known, mask)
+            self.ordering.note(op, look_up(op.uses() - overwritten), results)
             for var, result in zip(op.outputs, results, strict=True):
-                is_replaced = replaced and var in replaced
-                known[var] = masking.choose(mask, result, replaced[var]) if is_replaced else result  # type: ignore[index]
+                if replaced and var in replaced:
+                    result = masking.choose(mask, result, replaced[var])
+                known[var] = result
         return look_up(block.results)
 
     def _apply(self, op: Op, operands: list[Any], known: Known, mask: Any) -> list[Any]:
@@ -127,7 +136,7 @@ class Rewriter:
             return None if parameters is None else rule(*map(split, operands), **parameters)
         if all(short[1:]) and (access := access_of(op)):
             return self.indexer.read(access, operands, op.outputs[0].aval)
-        if op.name in scalars.COMBINE and operands[0].size:
+        if op.name in ("reduce_sum", "reduce_max", "reduce_min") and operands[0].size:
             parameters = op.parameters_for(_reduce)
             return parameters and _reduce(scalars.COMBINE[op.name], join(operands[0]), **parameters)
         if op.name == "dot_general" and (parameters := op.parameters_for(_product_with_vector)):

@@ -31,9 +31,9 @@ def read_at_the_end(program: Program, setup_and_carry: Structure) -> Any:
 
     setup, carry = setup_and_carry.shapes()
     graph, _ = graph_of(ending, carry, setup, keep_maps=True)
-    read, tree = graph.used(), jax.tree.structure(carry)
-    leaves = graph.parameters[: tree.num_leaves]
-    return tree.unflatten(var in read or var.aval.ndim > 0 or is_key(var.aval) for var in leaves)
+    read, leaves = graph.used(), graph.parameters[: len(jax.tree.leaves(carry))]
+    flags = [var in read or var.aval.ndim > 0 or is_key(var.aval) for var in leaves]
+    return jax.tree.unflatten(jax.tree.structure(carry), flags)
 
 
 def one_block(program: Program, setup: Setup, carry: Any, busy: Any = True) -> Any:
