@@ -47,6 +47,9 @@ def a_place(rng, shape):
 
 WHOLE = [
     lambda x, i: x[::-1],
+    lambda x, i: x.at[:].multiply(2),
+    lambda x, i: lax.broadcast_in_dim(x, x.shape[::-1], range(x.ndim)[::-1]).reshape(x.shape),
+    lambda x, i: jnp.searchsorted(jnp.arange(-4.0, 20, 3), x.astype(float)),
     lambda x, i: x.cumsum(-1),
     lambda x, i: lax.cummax(x, 0, reverse=True),
     lambda x, i: jnp.roll(x, i.astype(jnp.int32), 0),

@@ -1,6 +1,6 @@
 """Results that say which back end computed them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import jax
@@ -17,6 +17,13 @@ class Backend:
         return f"{self.name} ({self.reason})"
 
 
+@dataclass(frozen=True)
+class _Label:
+    """All labels are equal, so that `jax.tree.map` can compare the results of two back ends."""
+
+    backend: Backend | None = field(compare=False)
+
+
 class SaysBackend:
     """Gives a named tuple the attribute `backend`, which passes through `jit` and `vmap`.
 
@@ -26,12 +33,12 @@ class SaysBackend:
     backend: Backend | None = None
 
     def __init_subclass__(cls) -> None:
-        def flatten(result: Any) -> tuple[list[tuple[Any, Any]], Backend | None]:
+        def flatten(result: Any) -> tuple[list[tuple[Any, Any]], _Label]:
             keys = map(jax.tree_util.GetAttrKey, result._fields)
-            return list(zip(keys, result, strict=True)), result.backend
+            return list(zip(keys, result, strict=True)), _Label(result.backend)
 
-        def unflatten(backend: Backend | None, entries: Any) -> Any:
-            return cls(*entries).computed_by(backend)
+        def unflatten(label: _Label, entries: Any) -> Any:
+            return cls(*entries).computed_by(label.backend)
 
         jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
 

@@ -48,7 +48,9 @@ def access_of(op: Op) -> Access | None:
     """None unless the operation is a read or a write whose every parameter is understood."""
     rule: Any = _scatter if op.is_scatter else _READS.get(op.name)
     parameters = rule and op.parameters_for(rule)
-    if not parameters or not all(var.aval.size for var in op.inputs + op.outputs):
+    if not parameters or not all(
+        var.aval.size for var in [op.inputs[0], *op.inputs[2:], *op.outputs]
+    ):
         return None
     return rule(op, **parameters)
 

@@ -67,7 +67,8 @@ class Op:
 
     def shapes(self) -> list[jax.ShapeDtypeStruct]:
         """Of its inputs."""
-        return [jax.ShapeDtypeStruct(var.aval.shape, var.aval.dtype) for var in self.inputs]
+        avals = [var.aval for var in self.inputs]
+        return [jax.ShapeDtypeStruct(x.shape, x.dtype, weak_type=x.weak_type) for x in avals]
 
     def uses(self) -> set[Var]:
         """Its inputs, and all that its blocks take from outside."""

@@ -19,6 +19,8 @@ from jaxvdbe.training.contracts import example_lesson
 from jaxvdbe.training.inputs import checked_setup
 from jaxvdbe.training.turns import State, before_first_turn, turn
 
+_COUNTERS = ("observation", "action", "age", "episode")
+
 
 @usual_settings()
 def init(key: Array, env: Environment, learner: Learner, strategy: Strategy) -> State:
@@ -58,7 +60,9 @@ def _two_turns(setup: Setup, state: State, play: Any) -> tuple[State, Transition
     def one_turn(state: State, play: Array) -> tuple[State, Transition]:
         return for_lanes(_turn_if_due, setup, state, play, never=state.age < 0)
 
-    start = jax.tree.map(jnp.asarray, state)
+    # A user who edits a state may put in integers of any type.
+    counters: Any = {name: jnp.asarray(getattr(state, name), jnp.int32) for name in _COUNTERS}
+    start = jax.tree.map(jnp.asarray, state._replace(**counters))
     state, transitions = lax.scan(one_turn, start, jnp.array([play, False]))
     return state, jax.tree.map(lambda both: both[0], transitions)
 

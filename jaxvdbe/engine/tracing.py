@@ -113,6 +113,10 @@ class _Tracer:
             return self.stand_in(stand_ins.as_scatter, op, scope) if inputs[2:] else inputs[1:2]
         elif op.name == "scan" and params["length"]:
             return self.open_scan(op, scope)
+        elif op.name == "call_hi_primitive" and _has_only_arrays(op):
+            # JAX itself knows this one in simpler terms. `jnp.searchsorted` is an example.
+            simpler = functools.partial(op.equation.primitive.to_lojax, **params)
+            return self.inline(jax.make_jaxpr(simpler)(*op.shapes()), inputs, scope)
         elif op.name in stand_ins.RANDOM and _draws_as_usual(op):
             return self.stand_in(stand_ins.RANDOM[op.name], op, scope)
         return None
@@ -145,6 +149,10 @@ def _draws_as_usual(op: Op) -> bool:
     same_rank = len({var.aval.ndim for var in op.inputs}) == 1
     kinds = {str(var.aval.dtype) for var in op.inputs + op.outputs if is_key(var.aval)}
     return is_default and one_stream and same_rank and kinds == {"key<fry>"}
+
+
+def _has_only_arrays(op: Op) -> bool:
+    return all(isinstance(var.aval, jax.core.ShapedArray) for var in op.inputs + op.outputs)
 
 
 def _is_mutable(aval: Any) -> bool:

@@ -68,6 +68,8 @@ def _find_fault(
             cuda.kernel_for(program, setup)
         except Unprintable as error:
             return f"{error} cannot be printed as CUDA"
+        except Exception as error:  # XLA may well run what a rule of the printer trips over.
+            return f"its turn cannot be printed as CUDA: {error!r}"
         try:
             found = jax.block_until_ready(_few_turns(program, card, lanes))
         except ImportError:

@@ -19,6 +19,7 @@ from jaxvdbe.engine import backends
 from jaxvdbe.engine.cuda import cards, turns
 from jaxvdbe.engine.running import run
 from jaxvdbe.engine.runs import Runs
+from jaxvdbe.gradients.score import Scoring
 from jaxvdbe.learners import LEARNERS
 from jaxvdbe.strategies import STRATEGIES
 from jaxvdbe.sweeps import worker
@@ -176,9 +177,14 @@ def test_gradients_run_as_kernels(method, request):
     request.getfixturevalue("card")
     found = slope()
     assert found.backend.name == "cuda"
-    assert found.gradient["sigma"] == pytest.approx(
-        wanted.gradient["sigma"], abs=wanted.se["sigma"] / 10
-    )
+    assert abs(found.gradient["sigma"] - wanted.gradient["sigma"]) < wanted.se["sigma"] / 10
+
+
+@pytest.mark.parametrize("strategy", [slow(x) for x in STRATEGIES if x not in (vd.Greedy, vd.UCB)])
+def test_the_score_of_every_smooth_parameter_can_be_printed(strategy):
+    setup = checked_setup(BANDITS, vd.Sarsa(), strategy(), axes=False)
+    names = tuple(name for name, hyper in setup.hypers().items() if hyper.smooth)
+    assert names and "__global__" in turns.kernel_for(Scoring.over(9, names), setup).text
 
 
 def test_a_launch_stops_after_its_blocks_so_that_a_sweep_can_be_interrupted(card):
@@ -253,6 +259,15 @@ def test_what_cannot_be_printed_is_named(card):
         vd.train(KEY, *PAPER[:2], Ranking(), episodes=3, backend="cuda")
 
 
+def test_what_the_printer_trips_over_runs_on_xla(card):
+    class Coarse(vd.Mixture):
+        def exploration(self, memory, view):
+            return abs(view.q.astype(jnp.bfloat16).cumsum()[-1]).astype(float) % 1
+
+    with pytest.warns(vd.BackendWarning, match="cannot be printed"):
+        assert vd.train(KEY, *PAPER[:2], Coarse(), episodes=3).steps > 0
+
+
 def test_an_open_loop_is_not_tried_on_made_up_data(card):
     class Searching(vd.Mixture):
         limit: Any = vd.data()
@@ -272,5 +287,6 @@ def test_results_say_that_there_is_no_gpu(monkeypatch):
     run = jax.jit(lambda key: vd.train(key, *PAPER, episodes=3))(KEY)
     assert str(run.backend) == "xla (no NVIDIA GPU is in use)" and len(run) == 9
     assert run._replace(q=None).backend == pickle.loads(pickle.dumps(run)).backend == run.backend
+    jax.tree.map(np.testing.assert_array_equal, run, vd.Run(*run))
     with pytest.raises(ValueError, match="no NVIDIA GPU"):
         vd.sweep(*PAPER, episodes=3, seeds=1, backend="cuda")

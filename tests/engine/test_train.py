@@ -92,6 +92,14 @@ def test_float64():
     np.testing.assert_array_equal(result.returns[1], run.returns)
 
 
+def test_a_state_can_be_edited_with_integers_of_any_type():
+    with jax.enable_x64():
+        arguments = CLIFF, LEARNER, vd.Greedy()
+        state = vd.init(KEY, *arguments)._replace(action=jnp.argmax(jnp.ones(4)), observation=36)
+        _, transition = vd.step(state, *arguments)
+    assert (transition.action, transition.next_state) == (0, 24)
+
+
 def test_the_library_changes_no_global_setting():
     script = """
 import os, jax, matplotlib

@@ -12,6 +12,8 @@ PRELUDE = """\
 template <class T, class S> INLINE T bits_as(S x) { T y; memcpy(&y, &x, sizeof y); return y; }
 template <class T> INLINE T most(T a, T b) { return a > b || a != a ? a : b; }
 template <class T> INLINE T least(T a, T b) { return a < b || a != a ? a : b; }
+// From the bits of a float to its place among all floats, with -0 before 0 and NaN at the ends.
+template <class T> INLINE T rank(T x) { return x < 0 ? x ^ (~0ull >> (65 - 8 * sizeof x)) : x; }
 #if __CUDA_ARCH__ >= 800
 INLINE float most(float a, float b) { asm("max.NaN.f32 %0,%0,%1;" : "+f"(a) : "f"(b)); return a; }
 INLINE float least(float a, float b) { asm("min.NaN.f32 %0,%0,%1;" : "+f"(a) : "f"(b)); return a; }
@@ -26,7 +28,9 @@ _ANY = {
     "ge": "{0} >= {1}",
     "gt": "{0} > {1}",
     "le": "{0} <= {1}",
+    "le_to": "{0} <= {1}",
     "lt": "{0} < {1}",
+    "lt_to": "{0} < {1}",
     "max": "most({0}, {1})",
     "min": "least({0}, {1})",
     "ne": "{0} != {1}",
@@ -45,11 +49,14 @@ _FLOAT = {
     "atan2": "atan2({0}, {1})",
     "div": "{0} / {1}",
     "erf_inv": "erfinv({0})",
+    "le_to": "rank(bits_as<{S}>({0})) <= rank(bits_as<{S}>({1}))",
+    "lt_to": "rank(bits_as<{S}>({0})) < rank(bits_as<{S}>({1}))",
     "is_finite": "{0} - {0} == 0",
     "logistic": "1 / (1 + exp(-{0}))",
     "mul": "{0} * {1}",
     "neg": "-{0}",
     "nextafter": "nextafter({0}, {1})",
+    "one_minus_square": "(1 + {0}) * (1 - {0})",
     "pow": "pow({0}, ({T}){1})",
     "rem": "fmod({0}, {1})",
     "rsqrt": "1 / sqrt({0})",

@@ -37,7 +37,7 @@ def _squeeze(code: Code, aval: Any, x: Value, *, dimensions: Any) -> Value:
 
 
 def _broadcast(code: Code, aval: Any, x: Value, *, shape: Any, broadcast_dimensions: Any) -> Value:
-    if x.size == aval.size:
+    if x.size == aval.size and list(broadcast_dimensions) == sorted(broadcast_dimensions):
         return reshaped(code, aval, x)
     return _moved(code, aval, x, lambda at: [at[axis] for axis in broadcast_dimensions])
 
@@ -132,6 +132,12 @@ def _iota(code: Code, aval: Any, *, dtype: Any, shape: Any, dimension: int) -> V
     return derived(code, aval, lambda i: code.let(dtype, str(code.unflat(i, shape)[dimension])), [])
 
 
+def _empty(
+    code: Code, aval: Any, *, dtype: Any, shape: Any = (), memory_space: Any = None
+) -> Value:
+    return derived(code, aval, lambda position: code.let(aval.dtype, "0"), [])
+
+
 def _wrap_key(code: Code, aval: Any, words: Value, *, impl: Any) -> Value:
     def entry(position: Index) -> str:
         low, high = (words.entry(code.total((position, 2), (k, 1))) for k in (0, 1))
@@ -151,6 +157,8 @@ def _unwrap_key(code: Code, aval: Any, keys: Value) -> Value:
 RULES: dict[str, Callable[..., Any]] = {
     "broadcast_in_dim": _broadcast,
     "concatenate": _concatenate,
+    "empty": _empty,
+    "empty2": _empty,
     "iota": _iota,
     "pad": _pad,
     "random_unwrap": _unwrap_key,

@@ -94,7 +94,7 @@ def masked_scatter(op: Op, operands: list[Any], mask: Any) -> list[Any]:
     """A write that is too long to take apart."""
     table, indices, values = operands
     access = access_of(op)
-    if access is None:
+    if access is None or not access.indexed_axes:
         return [lax.select(mask, bind(op.equation, operands)[0], table)]
     corner = []
     for k, axis in enumerate(access.indexed_axes):

@@ -101,7 +101,8 @@ def _cumsum(x: np.ndarray, *, axis: int, reverse: bool) -> np.ndarray:
 
 def _broadcast(x: np.ndarray, *, shape: Any, broadcast_dimensions: Any) -> np.ndarray:
     new_axes = tuple(axis for axis in range(len(shape)) if axis not in broadcast_dimensions)
-    return np.broadcast_to(np.expand_dims(x, new_axes), shape)
+    in_order = x.transpose(np.argsort(broadcast_dimensions))
+    return np.broadcast_to(np.expand_dims(in_order, new_axes), shape)
 
 
 def _slice(x: Any, *, start_indices: Any, limit_indices: Any, strides: Any) -> Any:
