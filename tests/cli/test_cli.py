@@ -163,6 +163,7 @@ def test_help_imports_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
 
 
+@pytest.mark.slow
 def test_run_summary_and_plot(write, tmp_path):
     store = tmp_path / "store.zarr"
     assert command("run", write(CLEAN), "--out", store).returncode == 0
@@ -179,6 +180,7 @@ def test_run_summary_and_plot(write, tmp_path):
         assert "<svg" in (tmp_path / f"plots/q_learning-vdbe_softmax-{kind}.svg").read_text()
 
 
+@pytest.mark.slow
 def test_tune_from_a_file():
     lines = command("tune", ROOT / "experiments/sweeps/tune_sigma.toml").stdout.splitlines()
     assert 0.43 < float(lines[1].removeprefix("  sigma = ")) < 1.9 and "640 runs" in lines[-1]

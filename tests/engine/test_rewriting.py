@@ -29,6 +29,7 @@ def many_operations(table, i):
 
 
 @pytest.mark.parametrize("shape", [(2, 3), (7, 4), (3, 37)])
+@pytest.mark.slow
 def test_rewriting_keeps_the_meaning(shape):
     tables = np.random.default_rng(0).normal(size=(5, *shape)).astype(np.float32).round(1)
     tables[1, 1, 1] = np.nan

@@ -12,6 +12,7 @@ import jaxvdbe as vd
 CLIFF, LEARNER = vd.envs.cliff_walking(), vd.QLearning(0.8, 1.0)
 
 
+@pytest.mark.slow
 def test_three_sweeps_inside_one_jit():
     @jax.jit
     def three(sigma, tau, epsilon):
@@ -24,6 +25,7 @@ def test_three_sweeps_inside_one_jit():
     assert epsilon[1] < tau[1] < -100
 
 
+@pytest.mark.slow
 def test_a_grid_has_the_learners_axes_first_and_equals_nested_vmaps():
     env, alphas, sigmas = rough_task(), jnp.array([0.1, 0.5]), jnp.array([0.1, 1, 10])
     grid = vd.train_grid(

@@ -33,6 +33,7 @@ def enumerated(learner, strategy):
 
 
 @pytest.mark.parametrize(("kind", "name", "theta", "value", "slope"), EXACT)
+@pytest.mark.slow
 def test_enumeration_gives_the_exact_table(kind, name, theta, value, slope):
     with jax.enable_x64():
         found = jax.jit(jax.value_and_grad(lambda x: enumerated(PULLER, kind(x))))(theta)
@@ -41,6 +42,7 @@ def test_enumeration_gives_the_exact_table(kind, name, theta, value, slope):
 
 @pytest.mark.parametrize("method", ["score", "paired"])
 @pytest.mark.parametrize(("kind", "name", "theta", "value", "slope"), EXACT)
+@pytest.mark.slow
 def test_estimates_are_within_four_standard_errors(kind, name, theta, value, slope, method):
     options = {"over": name, "episodes": 6, "seeds": 200_000, "method": method, "step": 0.1}
     found = vd.gradient(KEY, TWO_ARMS, PULLER, kind(theta), **options)

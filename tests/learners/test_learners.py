@@ -155,6 +155,7 @@ def test_rewards_that_overflow_are_reported():
         (vd.QLearning, vd.Softmax(1), -62.464, 0.047),
     ],
 )
+@pytest.mark.slow
 def test_the_values_of_mushroom_rl_on_the_cliff(learner, strategy, mean, se):
     env = vd.envs.cliff_walking(max_steps=2000)
     result = vd.sweep(env, learner(alpha=0.5, gamma=1), strategy, episodes=100, seeds=2000)

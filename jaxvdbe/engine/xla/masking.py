@@ -46,6 +46,7 @@ def branches(rewriter: "Rewriter", op: Op, index: Any, known: Known, mask: Any) 
             if branch.results.count(result) == 1
         }
         results = rewriter.run(branch, known | tables, own_mask, replaced)
+        # What a branch leaves as `lax.empty` may be anything, so it needs no choice.
         unspecified = {inner.outputs[0] for inner in branch.ops if inner.name == "empty"}
         for k, (output, var) in enumerate(zip(op.outputs, branch.results, strict=True)):
             if var in unspecified:
