@@ -36,11 +36,11 @@ class Ordering:
         """The table, in a form that `op` can overwrite only after all reads of it so far."""
         if not _is_table(table):
             return table
-        before = self._before(op.uses())
-        pending = [x for read, by, x in self.reads if read is table and by not in before]
-        if not pending:
+        reads = {by: x for read, by, x in self.reads if read is table}
+        if reads.keys() <= self._before(op.uses()):
             return table
-        return self.indexer.after(table, [entry for x in pending for entry in split(x).flat])
+        # The write of nothing is now the first, so it must wait for every read.
+        return self.indexer.after(table, [entry for x in reads.values() for entry in split(x).flat])
 
     def _before(self, variables: Iterable[Var]) -> set[Op]:
         return set().union(*(self.follows.get(var, ()) for var in variables))
