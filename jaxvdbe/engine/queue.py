@@ -47,9 +47,9 @@ def empty_queue(shapes: Shapes, lanes: int, runs: int) -> Queue:
 def work(
     program: Program, backend: Backend, queue: Queue, runs: Runs, count: Any, blocks: Any = FOREVER
 ) -> tuple[Queue, Array]:
-    """Go on until the first `count` runs are done or `blocks` are spent, and say how many are left.
+    """Go on until the first `count` runs are done or `blocks` are spent.
 
-    `count` lets pieces of any size share one compiled program.
+    It also returns the blocks left. `count` lets pieces of any size share one compiled program.
     """
     # Lanes wait for a refill until their waiting has cost about as much as the refill will.
     refill_cost = len(queue.run) + size_in_bytes(queue.carry) // 1024

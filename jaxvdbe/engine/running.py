@@ -23,7 +23,7 @@ _SAMPLED = (
 def run(program: Program, runs: Runs, backend: Backend) -> Any:
     """`run_plainly` for each of the runs, shaped [run, ...]."""
     runs = jax.tree.map(jnp.asarray, runs)
-    setup = runs.setup.with_numbers({name: x[0] for name, x in runs.numbers.items()})
+    setup = runs.first_setup()
     if runs.size == 1 and backend.name == "xla":
         start = program.begin(setup, runs.take(0).words)
         results = xla.finish(program, setup, xla.to_the_end(program, setup, start))

@@ -46,6 +46,10 @@ class Runs(NamedTuple):
     def size(self) -> int:
         return len(self.words[0])
 
+    def first_setup(self) -> Setup:
+        """That of the first run. Those of all the others have the same shapes and types."""
+        return self.setup.with_numbers({name: x[0] for name, x in self.numbers.items()})
+
     def take(self, which: Any) -> "Runs":
         numbers, words = jax.tree.map(lambda x: x[which], (self.numbers, self.words))
         return Runs(self.setup, numbers, words)

@@ -38,7 +38,7 @@ def advance(
     card: Card, program: Program, lanes: Runs, carry: Any, busy: Array, blocks: Array
 ) -> tuple[Any, Array]:
     """The carry [lane, ...] after up to `blocks` blocks of the busy lanes, and the blocks left."""
-    first = lanes.setup.with_numbers({name: x[0] for name, x in lanes.numbers.items()})
+    first = lanes.first_setup()
     kernel = kernel_for(program, first)
     given = [*jax.tree.leaves(lanes.setup.with_numbers(lanes.numbers)), *kernel.constants]
     alone = [*jax.tree.leaves(first), *kernel.constants]
