@@ -3,6 +3,7 @@ from .analysis import plots, stats
 from .core import rows
 from .core.component import data, hyper
 from .core.domains import NON_NEGATIVE, POSITIVE, REAL, UNIT, Domain
+from .core.errors import Refusal, WorkersLost
 from .core.noise import Noise
 from .core.results import Backend
 from .core.transition import Lesson, Transition, View
@@ -32,7 +33,7 @@ from .strategies.mellowmax import Mellowmax
 from .strategies.ucb import UCB
 from .strategies.vdbe import VDBE, VDBESoftmax
 from .sweeps.api import DivergenceWarning, study, sweep
-from .sweeps.store.folder import open_store
+from .sweeps.store.reading import open_store
 from .training.contracts import ContractError
 from .training.turns import State
 from .version import __version__
@@ -68,6 +69,7 @@ __all__ = [
     "Noise",
     "OneStep",
     "QLearning",
+    "Refusal",
     "Run",
     "Sarsa",
     "SarsaLambda",
@@ -81,6 +83,7 @@ __all__ = [
     "Update",
     "VDBESoftmax",
     "View",
+    "WorkersLost",
     "__version__",
     "aggregate",
     "check_environment",

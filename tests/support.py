@@ -40,6 +40,7 @@ def made_up(returns, *, strategy="vdbe", bin=1, episodes=None, **axes):
     returns = np.asarray(returns, float)
     axes = axes or {"sigma": 10.0 ** np.arange(len(returns))}
     runs, points = (*axes, "seed"), returns.shape[-1]
+    settings = {"strategy": {"label": strategy}}
     return xr.Dataset(
         {
             "returns": ((*runs, "episode"), returns),
@@ -47,7 +48,7 @@ def made_up(returns, *, strategy="vdbe", bin=1, episodes=None, **axes):
             "truncated": (runs, np.ones(returns.shape[:-1], int)),
         },
         axes | {"seed": np.arange(returns.shape[-2]), "episode": bin * np.arange(points)},
-        {"learner": "sarsa", "strategy": strategy, "settings": json.dumps(strategy)}
+        {"learner": "sarsa", "strategy": strategy, "settings": json.dumps(settings)}
         | {"bin": bin, "episodes": episodes or bin * points},
     )
 
@@ -81,6 +82,7 @@ def rough_task():
         max_steps=7,
         start=[0.7, 0.3, 0, 0, 0],
         end_states=[4],
+        pay_end_states=False,
         valid=valid,
         reward_noise=0.5,
     )

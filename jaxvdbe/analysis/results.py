@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from jaxvdbe.analysis.differences import with_differences
 from jaxvdbe.core.checks import choose, finite_number, whole_number
+from jaxvdbe.core.errors import Refusal
 from jaxvdbe.sweeps import chunks
 from jaxvdbe.training.program import DIMENSIONS
 
@@ -19,23 +21,33 @@ _PER_RUN = ("seed", "episode", "state", "action")
 
 
 def pairs(results: Results) -> list[xr.Dataset]:
-    """One Dataset for each pair of a learner and a strategy."""
+    """One Dataset for each pair of a learner and a strategy, with what tells it from the others."""
+    if not (found := _pairs(results)):
+        raise Refusal("there are no results in this list")
+    return with_differences(found)
+
+
+def _pairs(results: Results) -> list[xr.Dataset]:
     if isinstance(results, list | tuple):
-        return [pair for result in results for pair in pairs(result)]
+        return [pair for result in results for pair in _pairs(result)]
     if isinstance(results, str | os.PathLike):
-        from jaxvdbe.sweeps.store.folder import open_store
+        from jaxvdbe.sweeps.store.reading import open_store
 
         results = open_store(results)
     if isinstance(results, xr.DataTree):
         found = [node.to_dataset() for node in results.leaves]
-        return pairs(sorted(found, key=lambda pair: pair.attrs.get("position", 0)))
+        return _pairs(sorted(found, key=lambda pair: pair.attrs.get("position", 0)))
     if not (isinstance(results, xr.Dataset) and "settings" in results.attrs):
-        raise ValueError(
+        raise Refusal(
             f"expected results of sweep or study, or a store's path, got {type(results).__name__}"
         )
     for name in ("seed", "episode"):
         if name not in results.coords:
-            raise ValueError(f"these results have no {name}: pass them before averaging over it")
+            raise Refusal(f"these results have no {name}: pass them before averaging over it")
+    for axis, size in results.sizes.items():
+        if not size:
+            raise Refusal(f"no {axis} is selected: the selection is empty")
+    results = _without_masked_runs(results)
     if not results.episode.ndim:
         curves = [name for name in results.data_vars if DIMENSIONS.get(str(name)) == ("episode",)]
         results = results.drop_vars([*curves, "episode"]).merge(
@@ -47,10 +59,28 @@ def pairs(results: Results) -> list[xr.Dataset]:
     return [results.expand_dims(single)]
 
 
+def _without_masked_runs(results: xr.Dataset) -> xr.Dataset:
+    """`where` leaves NaN in the place of runs, and those must not count as diverged."""
+    if results.diverged.dtype == bool:
+        return results
+    if "episode" not in results.diverged.dims:
+        for axis in results.diverged.dims:
+            is_kept = results.diverged.notnull().any(set(results.diverged.dims) - {axis})
+            results = results.isel({axis: is_kept.values})
+    if not results.diverged.size:
+        raise Refusal("every run is masked: the selection is empty")
+    if "episode" in results.diverged.dims or results.diverged.isnull().any():
+        raise Refusal(
+            "some runs or episodes of these results are masked or missing, as after where or "
+            "concat: select whole seeds, settings or episodes with .sel, and pass several as a list"
+        )
+    return results.assign(diverged=results.diverged.astype(bool))
+
+
 def _check_episodes(pair: xr.Dataset) -> None:
     episodes, size = pair.episode.values, pair.attrs["bin"]
-    if not len(episodes) or (episodes % size).any() or (np.diff(episodes) != size).any():
-        raise ValueError(
+    if (episodes % size).any() or (np.diff(episodes) != size).any():
+        raise Refusal(
             "the selected episodes must be one unbroken range. To average them, "
             "use bin= in the sweep or smooth= in a plot"
         )
@@ -73,26 +103,36 @@ def swept_axes(pair: xr.Dataset) -> list[str]:
 def selected(results: Results, selection: Mapping[str, Any]) -> list[xr.Dataset]:
     """The part of `results` with a `learner`, a `strategy` and values of axes, as far as given."""
     if not isinstance(selection, Mapping):
-        raise ValueError(f'name a setting as {{"strategy": "vdbe", "sigma": 1}}, not {selection!r}')
+        raise Refusal(f'name a setting as {{"strategy": "vdbe", "sigma": 1}}, not {selection!r}')
     found = pairs(results)
     for name, value in selection.items():
-        if name in ("learner", "strategy"):
-            label = choose(value, {pair.attrs[name]: None for pair in found}, name)
-            found = [pair for pair in found if pair.attrs[name] == label]
+        name = choose(name, {key: None for pair in found for key in columns_of(pair)}, "axis")
+        found = [pair for pair in found if name in columns_of(pair)]
+        if all(columns_of(pair)[name].dtype.kind in "iuf" for pair in found):
+            found = _with_value(found, name, value)
         else:
-            name = choose(name, {axis: None for pair in found for axis in axes_of(pair)}, "axis")
-            found = _with_value([pair for pair in found if name in axes_of(pair)], name, value)
+            labels = [str(columns_of(pair)[name][0]) for pair in found]
+            label = choose(str(value), dict.fromkeys(labels), name)
+            found = [pair for pair, own in zip(found, labels, strict=True) if own == label]
     return found
+
+
+def columns_of(pair: xr.Dataset) -> dict[str, np.ndarray]:
+    """What names a pair's settings in a table. All but the axes have one value."""
+    labels = {kind: pair.attrs[kind] for kind in ("learner", "strategy")}
+    fixed = {name: np.array([x]) for name, x in (labels | pair.attrs["differences"]).items()}
+    return fixed | {axis: pair[axis].values for axis in axes_of(pair)}
 
 
 def _with_value(found: list[xr.Dataset], axis: str, value: Any) -> list[xr.Dataset]:
     """The nearest value counts if it agrees to the four digits that tables and legends print."""
-    known = np.unique(np.concatenate([pair[axis].values for pair in found]))
+    known = np.unique(np.concatenate([columns_of(pair)[axis] for pair in found]))
     near = known[np.argsort(abs(known - finite_number(axis, value)))]
     if not np.isclose(near[0], value, 1e-3, 0):
         nearest = ", ".join(f"{x:.4g}" for x in np.sort(near[:4]))
-        raise ValueError(f"no setting has {axis} = {value}: the nearest are {nearest}")
-    return [pair.sel({axis: near[:1]}) for pair in found if near[0] in pair[axis]]
+        raise Refusal(f"no setting has {axis} = {value}: the nearest are {nearest}")
+    found = [pair for pair in found if near[0] in columns_of(pair)[axis]]
+    return [pair.sel({axis: near[:1]}) if axis in pair.dims else pair for pair in found]
 
 
 def slabs(pair: xr.Dataset, variable: str) -> Iterator[tuple[chunks.Region, np.ndarray]]:
@@ -119,9 +159,7 @@ def window(pair: xr.Dataset, last: int | None) -> np.ndarray:
     from_end = sizes[::-1].cumsum()[::-1]
     if whole_number("last", last, most=int(from_end[0])) not in from_end:
         near = from_end[abs(from_end - last).argmin()]
-        raise ValueError(
-            f"last = {last} would split a bin of {sizes[0]} episodes: {near} would not"
-        )
+        raise Refusal(f"last = {last} would split a bin of {sizes[0]} episodes: {near} would not")
     return np.where(from_end <= last, sizes, 0)
 
 
@@ -138,7 +176,16 @@ def scores(pair: xr.Dataset, *lasts: int | None) -> list[np.ndarray]:
     for region, returns in slabs(pair, "returns"):
         for score, weight in zip(found, weights, strict=True):
             score[region] = (returns * weight).sum(-1) / weight.sum()
+    _check_complete(found[0][~pair.diverged.transpose(*axes_of(pair), "seed").values])
     return found
+
+
+def _check_complete(returns: np.ndarray) -> None:
+    if np.isnan(returns).any():
+        raise Refusal(
+            "returns are missing from runs that did not diverge: they have been masked, or their "
+            "store is damaged, which jaxvdbe.open_store would tell"
+        )
 
 
 def over_seeds(pair: xr.Dataset, variable: str, transform: Any = None) -> tuple[Any, Any, Any]:
@@ -147,6 +194,8 @@ def over_seeds(pair: xr.Dataset, variable: str, transform: Any = None) -> tuple[
     count = mean = squares = np.zeros(())
     for region, slab in slabs(pair, variable):
         slab = slab[~pair.diverged.variable[region].values]
+        if variable == "returns":
+            _check_complete(slab)
         slab = transform(slab) if transform else slab
         # Chan's merge of two samples' means and squared deviations.
         centre = slab.sum(0) / max(len(slab), 1)

@@ -4,6 +4,7 @@ A run's *score* is its mean return, over all episodes or over the `last` ones. R
 are left out of every figure and counted in the column `diverged`.
 """
 
+import json
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from jaxvdbe.analysis.differences import episodes_of, identity_of, task_names, task_of
 from jaxvdbe.analysis.estimates import estimate, holm, interquartile_mean
 from jaxvdbe.analysis.results import (
     Results,
@@ -24,8 +26,10 @@ from jaxvdbe.analysis.results import (
     selected,
     swept_axes,
 )
+from jaxvdbe.core.errors import Refusal
 from jaxvdbe.envs.base import Environment
 from jaxvdbe.exact.horizon import optimal_return
+from jaxvdbe.sweeps.describe import task_settings
 
 __all__ = ["best", "compare", "estimate", "regret", "summary", "to_csv", "worst_case"]
 
@@ -42,8 +46,8 @@ def summary(results: Results, *, last: int | None = None, confidence: float = 0.
     tables = []
     for pair in pairs(results):
         final = default_last(pair) if last is None else last
-        first, whole = int(pair.episode[0]), is_whole(pair)
-        every = "all" if whole else f"{first} to {first + bin_sizes(pair).sum() - 1}"
+        whole = is_whole(pair)
+        every = "all" if whole else "{} to {}".format(*episodes_of(pair))
         windows = dict(zip([every, f"last {final}"], scores(pair, None, final), strict=True))
         if "greedy_return" in pair:
             windows["greedy"] = _by_run(pair, "greedy_return")
@@ -76,23 +80,36 @@ def compare(
     results = pairs(results)
     base, *more = selected(results, baseline)
     if more or len(_settings(base)) > 1:
-        raise ValueError(f"the baseline {dict(baseline)} fits several settings: name just one")
+        raise Refusal(f"the baseline {dict(baseline)} fits several settings: name just one")
     reference, named = scores(base, last)[0].ravel(), _settings(base).iloc[0]
     found = []
     for pair in selected(results, others or {}):
         _, own, theirs = np.intersect1d(pair.seed, base.seed, return_indices=True)
-        if not len(own) or pair.attrs["episodes"] != base.attrs["episodes"]:
-            raise ValueError("a paired comparison needs seeds in common, and the same episodes")
+        if not len(own):
+            raise Refusal("a paired comparison needs seeds in common")
+        _check_comparable(pair, base, last)
         settings, gaps = _settings(pair), _by_setting(scores(pair, last)[0])[:, own]
-        same = pair.attrs["settings"] == base.attrs["settings"]
+        same = all(pair.attrs[name] == base.attrs[name] for name in ("settings", "differences"))
         other = ~(same & (settings.reindex(columns=named.index) == named).all(axis=1).to_numpy())
         found.append((settings[other], gaps[other] - reference[theirs]))
     if not (tests := sum(len(settings) for settings, _ in found)):
-        raise ValueError("there is no other setting to compare the baseline with")
+        raise Refusal("there is no other setting to compare the baseline with")
     level = 1 - (1 - confidence) / tests
     tables = [s.assign(**_figures(gaps, level), p=estimate(gaps).p_value) for s, gaps in found]
     table = _joined(tables).rename(columns={"mean": "difference"})
     return table.assign(p_holm=holm(table.p.to_numpy()))
+
+
+def _check_comparable(pair: xr.Dataset, base: xr.Dataset, last: int | None) -> None:
+    if task_of(pair) != task_of(base):
+        names = " and ".join(task_names([base, pair]))
+        raise Refusal(f"a paired comparison needs one task, and these are different tasks: {names}")
+    spans = [episodes_of(base), episodes_of(pair)]
+    if last is not None:
+        spans = [(end + 1 - last, end) for _, end in spans]
+    if spans[0] != spans[1]:
+        both = " and ".join(f"{first} to {end}" for first, end in spans)
+        raise Refusal(f"a paired comparison needs the same episodes, not {both}: select with .sel")
 
 
 def best(results: Results, *, last: int | None = None, confidence: float = 0.95) -> pd.DataFrame:
@@ -106,9 +123,7 @@ def best(results: Results, *, last: int | None = None, confidence: float = 0.95)
     for pair in pairs(results):
         score, settings = _by_setting(scores(pair, last)[0]), _settings(pair)
         if len(settings) > 1 and score.shape[1] < 2:
-            raise ValueError(
-                "the best setting needs 2 seeds or more: to choose on, and to score on"
-            )
+            raise Refusal("the best setting needs 2 seeds or more: to choose on, and to score on")
         choosing, scoring = np.split(score, [score.shape[1] // 2], axis=1)
         if len(settings) == 1:
             choosing = scoring = score
@@ -152,7 +167,7 @@ def regret(results: Results, env: Environment | None = None) -> xr.DataArray:
     """
     result, *more = pairs(results)
     if more:
-        raise ValueError('regret takes one pair, such as results["q_learning/vdbe"]')
+        raise Refusal('regret takes one pair, such as results["q_learning/vdbe"]')
     sizes = xr.DataArray(bin_sizes(result), dims="episode")
     gaps = (optimum_of(result, env) - result.returns.astype(float)) * sizes
     dimensions = results.returns.dims if isinstance(results, xr.Dataset) else gaps.dims
@@ -163,10 +178,15 @@ def regret(results: Results, env: Environment | None = None) -> xr.DataArray:
 def optimum_of(result: xr.Dataset, env: Environment | None) -> float:
     """What regret is measured against."""
     if result.episode[0] != 0:
-        raise ValueError("regret adds up from the first episode: select episodes afterwards")
+        raise Refusal("regret adds up from the first episode: select episodes afterwards")
     if env is None and "optimal_return" not in result.attrs:
-        raise ValueError("regret needs the optimal return: pass the tabular task as env")
-    return result.attrs["optimal_return"] if env is None else optimal_return(env)
+        raise Refusal("regret needs the optimal return: pass the tabular task as env")
+    if env is None:
+        return result.attrs["optimal_return"]
+    own = task_of(result)  # The tables of a task that is a class cannot be held against it.
+    if "class" not in json.loads(own) and own not in ("{}", identity_of(task_settings(env))):
+        raise Refusal(f"env is not the task of these results, {task_names([result])[0]}")
+    return optimal_return(env)
 
 
 def to_csv(table: pd.DataFrame, path: str | os.PathLike[str] | None = None) -> str | None:
@@ -191,7 +211,9 @@ def _settings(pair: xr.Dataset) -> pd.DataFrame:
     """A row for each setting, in the order of the grid."""
     axes = axes_of(pair)
     grids = np.meshgrid(*(pair[axis].values for axis in axes), indexing="ij")
-    labels = {name: pair.attrs[name] for name in ("learner", "strategy")}
+    labels = {name: pair.attrs[name] for name in ("learner", "strategy")} | pair.attrs[
+        "differences"
+    ]
     values = {axis: grid.ravel() for axis, grid in zip(axes, grids, strict=True)}
     return pd.DataFrame(labels | values, index=range(grids[0].size if axes else 1))
 

@@ -10,7 +10,9 @@ from matplotlib.figure import Figure
 
 from jaxvdbe.analysis import plots, stats
 from jaxvdbe.analysis.results import pairs, swept_axes, window
-from jaxvdbe.sweeps.plan import folder_name
+from jaxvdbe.sweeps.labels import folder_name
+
+_STEM_BYTES = 160
 
 Plots = Iterator[tuple[str, Callable[..., Any]]]
 
@@ -49,11 +51,15 @@ def _best_curves(bests: list[xr.Dataset], smooth: int, ax: Any) -> None:
     ax.set_title(": ".join(filter(None, [shared, "Each pair's best setting, on fresh seeds"])))
 
 
+def _stem(pair: xr.Dataset) -> str:
+    """A file's name has at most 255 bytes. A stem that is cut gets the pair's number."""
+    stem = "-".join(folder_name(pair.attrs[kind]) for kind in ("learner", "strategy"))
+    short = stem.encode()[:_STEM_BYTES].decode(errors="ignore")
+    return stem if short == stem else f"{short}-{pair.attrs['position'] + 1}"
+
+
 def _of_pair(pair: xr.Dataset, best: xr.Dataset, last: int | None, smooth: int) -> Plots:
-    stem, axes = (
-        "-".join(folder_name(pair.attrs[k]) for k in ("learner", "strategy")),
-        swept_axes(pair),
-    )
+    stem, axes = _stem(pair), swept_axes(pair)
     yield f"{stem}-curves", functools.partial(plots.learning_curves, pair, smooth=smooth)
     if "optimal_return" in pair.attrs:
         yield f"{stem}-regret", functools.partial(plots.regret, pair)

@@ -50,7 +50,7 @@ def reproduce(
     file_format: FileFormat = Format.png,
 ) -> None:
     """Run both experiments of Tokic and Palm (2011), draw them, and judge twelve claims."""
-    process.check_writable(out)
+    out = process.writable_folder(out)
     process.cache_programs()
     from jaxvdbe.paper.reproduce import reproduce
 
@@ -73,7 +73,7 @@ def run(
     from jaxvdbe.sweeps.files import sweep_file
 
     plans = sweep_file.read(file).plans()
-    process.check_writable(out)
+    out = process.writable_folder(out)
     process.cache_programs()
     with cluster.connected(scheduler) as (executor, threads):
         from jaxvdbe.sweeps.api import run_plans
@@ -111,7 +111,7 @@ def plot(
     smooth: Annotated[int, typer.Option(min=1, help="Average N points of a curve.")] = 1,
 ) -> None:
     """Draw every plot that a store's results allow."""
-    process.check_writable(out)
+    out = process.writable_folder(out)
     from jaxvdbe.cli import gallery
 
     for name, figure in gallery.draw_all(store, last, smooth):

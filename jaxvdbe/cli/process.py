@@ -13,6 +13,9 @@ from typing import Any
 
 import platformdirs
 
+from jaxvdbe.core.errors import Refusal, WorkersLost
+from jaxvdbe.core.files import local_path
+
 REFUSED, FAILED, INTERRUPTED = 2, 1, 130
 _NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 _CACHE_BYTES = 2**29
@@ -20,7 +23,7 @@ _CACHE_BYTES = 2**29
 
 @contextlib.contextmanager
 def plain_messages() -> Iterator[None]:
-    """Turn refusals, warnings and Ctrl-C into one line each."""
+    """Turn refusals, warnings and Ctrl-C into one line each. A bug keeps its traceback."""
     for stream in sys.stdout, sys.stderr:
         stream.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
     warnings.showwarning = lambda message, *_, **__: _say(f"Warning: {message}")
@@ -28,15 +31,18 @@ def plain_messages() -> Iterator[None]:
     signal.signal(signal.SIGINT, _interrupt)
     try:
         yield
-    except ValueError as error:
+    except Refusal as error:
+        if error.__cause__:  # It was met as a bug in the user's code.
+            raise
         _end(REFUSED, f"Error: {error}")
+    except WorkersLost as error:
+        _end(FAILED, f"Error: {error}")
     except OSError as error:
         if error.errno in _NO_ROOM:
             _end(FAILED, f"Error: {error.strerror}. Make room, and run the same command to go on")
-        _end(
-            REFUSED,
-            f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}",
-        )
+        if error.filename is None:
+            raise
+        _end(REFUSED, f"Error: {error.filename}: {error.strerror}")
 
 
 def _interrupt(*_: Any) -> None:
@@ -55,15 +61,15 @@ def _end(status: int, message: str) -> None:
     sys.exit(status)
 
 
-def check_writable(folder: Path) -> None:
+def writable_folder(path: Path) -> Path:
     """Refuse before the work, and without making the folder."""
-    nearest = next(
-        path for path in (folder.absolute(), *folder.absolute().parents) if path.exists()
-    )
+    folder = local_path(path)
+    nearest = next(path for path in (folder, *folder.parents) if path.exists())
     if not nearest.is_dir():
-        raise ValueError(f"cannot write to {folder}: {nearest} is a file, not a folder")
+        raise Refusal(f"cannot write to {folder}: {nearest} is a file, not a folder")
     if not os.access(nearest, os.W_OK):
-        raise ValueError(f"cannot write to {folder}: no permission for {nearest}")
+        raise Refusal(f"cannot write to {folder}: no permission for {nearest}")
+    return folder
 
 
 def cache_programs() -> None:

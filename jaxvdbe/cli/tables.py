@@ -8,6 +8,7 @@ import pandas as pd
 
 from jaxvdbe.analysis import stats
 from jaxvdbe.analysis.results import pairs
+from jaxvdbe.core.errors import Refusal
 
 _TABLES = {
     "settings": ("Mean return over seeds, with its 95% interval", stats.summary),
@@ -44,7 +45,7 @@ def _setting(text: str) -> dict[str, Any]:
         try:
             found[name] = value if name in ("learner", "strategy") else float(value)
         except ValueError:
-            raise ValueError(f'write a setting as "strategy=vdbe, sigma=1", not {text!r}') from None
+            raise Refusal(f'write a setting as "strategy=vdbe, sigma=1", not {text!r}') from None
     return found
 
 

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxvdbe.core.checks import choose, finite_number
+from jaxvdbe.core.checks import checked_precision, choose, finite_number
+from jaxvdbe.core.errors import Refusal, within
+from jaxvdbe.core.settings import in_precision
 from jaxvdbe.core.setup import Setup
 from jaxvdbe.gradients.api import parameter_names
 from jaxvdbe.learners.linear import OPTIMIZERS
@@ -20,11 +22,12 @@ _KEYS = ("over", "runs", "seed", "optimizer", "rate")
 class Job(NamedTuple):
     title: str
     arguments: dict[str, Any]  # of `tune`
+    precision: Any
 
 
 def prepare(file: SweepFile, overrides: dict[str, Any]) -> list[Job]:
     """A job for each pair that has something to tune."""
-    with reading.within(file.path), reading.within("tune"):
+    with within(file.path), within("tune"):
         options = reading.with_keys(file.tune, _KEYS) | overrides
         setups = {
             labels: checked_setup(
@@ -53,17 +56,18 @@ def prepare(file: SweepFile, overrides: dict[str, Any]) -> list[Job]:
                     Job(
                         " with ".join(labels),
                         pair | options | {"episodes": file.options["episodes"]},
+                        file.options.get("precision"),
                     )
                 )
         if not jobs:
-            raise ValueError("there is nothing to tune: name a parameter with over")
+            raise Refusal("there is nothing to tune: name a parameter with over")
     return jobs
 
 
 def _start(setup: Setup, over: list[str]) -> Setup:
     """A parameter that has a list of values starts from the middle one."""
     if untuned := setup.axes().keys() - set(over):
-        raise ValueError(f"{min(untuned)} has several values: give it one, or tune it too")
+        raise Refusal(f"{min(untuned)} has several values: give it one, or tune it too")
     return setup.with_numbers(
         {n: np.sort(axis)[len(axis) // 2] for n, axis in setup.axes().items()}
     )
@@ -82,7 +86,8 @@ def _optimizer(name: Any, rate: Any) -> dict[str, Any]:
 def report(job: Job) -> str:
     from jaxvdbe.gradients.tuning import tune
 
-    tuned = tune(**job.arguments)
+    with in_precision(checked_precision(job.precision)):
+        tuned = tune(**job.arguments)
     lines = [job.title]
     for name, path in tuned.path.items():
         steps = textwrap.fill("path: " + " ".join(f"{value:.3g}" for value in path), 96)

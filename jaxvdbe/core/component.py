@@ -61,6 +61,10 @@ class Component:
     def check(self) -> None:
         """Raise a ValueError if the fields do not fit together. It sees NumPy values only."""
 
+    def is_possible(self) -> Any:
+        """Whether the fields fit together, as a bool that JAX can trace. Results are NaN if not."""
+        return True
+
 
 def _require_keywords_after_defaults(kind: type) -> None:
     inherited = {

@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxvdbe.core.errors import Refusal
+
 
 @dataclass(frozen=True)
 class Domain:
@@ -19,7 +21,7 @@ class Domain:
 
     def __post_init__(self) -> None:
         if not self.low <= self.high:
-            raise ValueError(f"a domain cannot go from {self.low:g} to {self.high:g}")
+            raise Refusal(f"a domain cannot go from {self.low:g} to {self.high:g}")
 
     def __str__(self) -> str:
         if self._has_both_ends:

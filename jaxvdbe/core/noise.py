@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxvdbe.core.errors import Refusal
 from jaxvdbe.core.settings import is_key
 
 Words = tuple[Any, Any]
@@ -51,7 +52,7 @@ def sweep_words(seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def checked_key(key: Array) -> Array:
     if not is_key(key) and not key.ndim:
-        raise ValueError("key must be a JAX key, such as jax.random.key(0), not a number")
+        raise Refusal("key must be a JAX key, such as jax.random.key(0), not a number")
     return key
 
 
@@ -59,7 +60,7 @@ def key_words(key: Array) -> Words:
     """Two uint32 words that stand for a JAX key of any kind."""
     data = jax.random.key_data(checked_key(key))
     if data.ndim != 1:
-        raise ValueError(f"key must be one key, not {data.shape[:-1]}: use jax.vmap for many")
+        raise Refusal(f"key must be one key, not {data.shape[:-1]}: use jax.vmap for many")
     if data.shape == (2,):
         return data[0], data[1]
     words = jax.random.bits(key, (2,), jnp.uint32)
@@ -86,7 +87,7 @@ class Noise(NamedTuple):
     def bits(self, stream: int = 0) -> Array:
         """32 random bits."""
         if not 0 <= stream < OPEN_STREAMS:
-            raise ValueError(f"stream must be from 0 to {OPEN_STREAMS - 1}, got {stream}")
+            raise Refusal(f"stream must be from 0 to {OPEN_STREAMS - 1}, got {stream}")
         return _hash(self, stream)[0]
 
     def uniform(self, stream: int = 0) -> Array:

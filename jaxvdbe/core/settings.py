@@ -2,10 +2,12 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import numpy as np
+
+Precision = Literal["float32", "float64"]
 
 
 @contextlib.contextmanager
@@ -21,6 +23,15 @@ def usual_settings() -> Iterator[None]:
 def float_type() -> np.dtype:
     """float32, or float64 where JAX is set to it."""
     return np.dtype(jax.dtypes.canonicalize_dtype(np.float64))
+
+
+def current_precision() -> Precision:
+    return "float64" if float_type() == np.float64 else "float32"
+
+
+def in_precision(precision: Precision) -> contextlib.AbstractContextManager[None]:
+    """JAX's floats are of that type, in this thread and for this while."""
+    return jax.enable_x64(precision == "float64")
 
 
 def is_traced(tree: Any) -> bool:

@@ -9,9 +9,12 @@ import numpy as np
 
 from jaxvdbe.core.component import Component, data, fields, is_built_in
 from jaxvdbe.core.domains import Domain
+from jaxvdbe.core.errors import Refusal, asking_users_code
 from jaxvdbe.core.settings import float_type, is_traced
 
 Path = tuple[str, ...]
+
+_CODE = jax.make_user_context(None)
 
 
 class Hyper(NamedTuple):
@@ -34,6 +37,11 @@ class Setup(Component):
     env: Any = data()
     learner: Any = data()
     strategy: Any = data()
+    code: str | None = None  # the fingerprint of the user's code, if there is any
+
+    def tracing(self) -> Any:
+        """A context for calling the user's methods, in which JAX has no trace of older code."""
+        return _CODE(self.code)
 
     def parts(self) -> Iterator[tuple[Path, Component]]:
         """The learner, the strategy and the task, each followed by the components that it holds."""
@@ -99,7 +107,8 @@ class Setup(Component):
         setup = self.with_numbers(numbers)
         for _, part in setup.parts():
             if not is_traced(part):
-                part.check()
+                with asking_users_code():
+                    part.check()
         return setup
 
 
@@ -117,7 +126,7 @@ def check_static_fields(component: Component) -> None:
             try:
                 hash(getattr(component, field.name))
             except TypeError:
-                raise ValueError(
+                raise Refusal(
                     f"{field.name} of {type(component).__name__} cannot hold a list or an array: "
                     "only a field declared by hyper() can be swept, and data() declares arrays"
                 ) from None
@@ -127,17 +136,17 @@ def _as_floats(name: str, hyper: Hyper, axes: bool) -> Any:
     traced = is_traced(hyper.value)
     value = jnp.asarray(hyper.value, float) if traced else _on_host(name, hyper.value)
     if value.ndim > 1:
-        raise ValueError(f"{name} must be a number or a flat list, got shape {value.shape}")
+        raise Refusal(f"{name} must be a number or a flat list, got shape {value.shape}")
     if value.ndim and not axes:
-        raise ValueError(f"{name} must be one number here: sweep and train_grid take lists")
+        raise Refusal(f"{name} must be one number here: sweep and train_grid take lists")
     if not value.size:
-        raise ValueError(f"{name} is an empty list: give at least one value")
+        raise Refusal(f"{name} is an empty list: give at least one value")
     if not traced:
         _check_range(name, np.ravel(value), hyper.domain)
     if not traced and value.ndim:
         distinct, counts = np.unique(value.astype(float_type()), return_counts=True)
         if counts.max() > 1:
-            raise ValueError(f"{name} repeats the value {distinct[counts > 1][0]:g}")
+            raise Refusal(f"{name} repeats the value {distinct[counts > 1][0]:g}")
     return value
 
 
@@ -148,7 +157,7 @@ def _on_host(name: str, value: Any) -> np.ndarray:
     except ValueError:
         array = np.asarray(None)
     if array.dtype.kind not in "iuf" or any(isinstance(entry, bool) for entry in entries):
-        raise ValueError(f"{name} must be a number or a list of numbers, got {value!r}")
+        raise Refusal(f"{name} must be a number or a list of numbers, got {value!r}")
     # By way of decimals, the float32 nearest to 0.04 gets the label 0.04.
     return (array.astype(str) if array.dtype == np.float32 else array).astype(np.float64)
 
@@ -156,8 +165,8 @@ def _on_host(name: str, value: Any) -> np.ndarray:
 def _check_range(name: str, values: np.ndarray, domain: Domain) -> None:
     outside = values[~domain.contains(values)]
     if outside.size:
-        raise ValueError(f"{name} must be {domain}, got {outside[0]:g}")
+        raise Refusal(f"{name} must be {domain}, got {outside[0]:g}")
     limits, sizes = np.finfo(float_type()), np.abs(values)
     extreme = values[(sizes > limits.max) | (sizes < limits.tiny) & (sizes > 0)]
     if extreme.size:
-        raise ValueError(f"{name} = {extreme[0]:g} does not fit in {limits.dtype}")
+        raise Refusal(f"{name} = {extreme[0]:g} does not fit in {limits.dtype}")

@@ -10,6 +10,7 @@ from jaxvdbe.core.noise import key_words, seed_words
 from jaxvdbe.core.results import Backend, SaysBackend
 from jaxvdbe.core.settings import usual_settings
 from jaxvdbe.core.setup import Setup
+from jaxvdbe.core.traced import nan_unless, possible
 from jaxvdbe.engine.backends import choose_backend
 from jaxvdbe.engine.running import compiled, run
 from jaxvdbe.engine.runs import Runs, axes_of
@@ -18,6 +19,7 @@ from jaxvdbe.learners import Learner
 from jaxvdbe.strategies import Strategy
 from jaxvdbe.training.inputs import checked_setup, traceable_seeds
 from jaxvdbe.training.program import Training
+from jaxvdbe.training.stalls import check_stall
 
 
 class _RunFields(NamedTuple):
@@ -57,8 +59,9 @@ def train(
     """
     setup = checked_setup(env, learner, strategy, axes=False)
     program = Training.checked(env, episodes, bin, record)
+    check_stall(setup, program.budget)
     chosen = choose_backend(program, setup, backend)
-    return Run(**_train(program, chosen, setup, key)).computed_by(chosen)
+    return _as_run(_train(program, chosen, setup, key), setup, chosen)
 
 
 @usual_settings()
@@ -82,8 +85,18 @@ def train_grid(
     """
     setup = checked_setup(env, learner, strategy, axes=True)
     seeds, program = traceable_seeds(seeds), Training.checked(env, episodes, bin, record)
+    check_stall(setup, program.budget)
     chosen = choose_backend(program, setup.first_setting(), backend)
-    return Run(**_train_grid(program, chosen, setup, key, seeds)).computed_by(chosen)
+    return _as_run(_train_grid(program, chosen, setup, key, seeds), setup, chosen)
+
+
+def _as_run(results: dict[str, Array], setup: Setup, backend: Backend) -> Run:
+    """With a traced input that is impossible, every run counts as diverged."""
+    if (is_possible := possible(setup)) is not True:
+        results = nan_unless(is_possible, results) | {
+            "diverged": results["diverged"] | ~is_possible
+        }
+    return Run(**results).computed_by(backend)
 
 
 @compiled

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxvdbe.core.checks import choose
+from jaxvdbe.core.errors import Refusal
 from jaxvdbe.core.results import Backend
 from jaxvdbe.core.setup import Setup
 from jaxvdbe.engine.cuda import cards
@@ -37,7 +38,7 @@ def choose_backend(program: Program, setup: Setup, wanted: str = "auto") -> Back
     else:
         backend = verdict(card, program, setup)
     if backend.name != "cuda" and wanted == "cuda":
-        raise ValueError(f"the back end cuda cannot do these runs: {backend.reason}")
+        raise Refusal(f"the back end cuda cannot do these runs: {backend.reason}")
     if backend.name != "cuda" and card is not None:
         warnings.warn(f"running on XLA, which is slower: {backend.reason}", BackendWarning, 1)
     return backend

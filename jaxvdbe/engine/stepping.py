@@ -9,6 +9,7 @@ from jax import Array, lax
 from jaxvdbe.core.noise import key_words
 from jaxvdbe.core.settings import usual_settings
 from jaxvdbe.core.setup import Setup
+from jaxvdbe.core.traced import nan_unless, possible
 from jaxvdbe.core.transition import Transition
 from jaxvdbe.engine.running import no_derivative
 from jaxvdbe.engine.xla.rewriting import for_lanes
@@ -36,7 +37,10 @@ def step(
 
     From `init(key, ...)`, these are the steps of `train(key, ...)`.
     """
-    return next_state(checked_setup(env, learner, strategy, axes=False), state)
+    setup = checked_setup(env, learner, strategy, axes=False)
+    state, transition = next_state(setup, state)
+    # Only the method's numbers, since going through a task's tables would cost many steps.
+    return state, nan_unless(possible(setup.learner) & possible(setup.strategy), transition)
 
 
 def first_state(setup: Setup, key: Array) -> State:

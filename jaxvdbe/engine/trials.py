@@ -12,17 +12,18 @@ from jaxvdbe.core import rows
 from jaxvdbe.core.noise import Draws, Words, sweep_words
 from jaxvdbe.core.settings import float_type, usual_settings
 from jaxvdbe.core.setup import Setup
+from jaxvdbe.core.structure import Structure, structure_of
 from jaxvdbe.core.transition import View
-from jaxvdbe.engine.tiles import Structure, structure_of
 from jaxvdbe.engine.xla.rewriting import for_lanes
 from jaxvdbe.envs import bandit_world
 from jaxvdbe.envs.base import Environment
 from jaxvdbe.learners import QLearning
 from jaxvdbe.strategies import Strategy
+from jaxvdbe.strategies.classic import Greedy
 from jaxvdbe.training import contracts
 from jaxvdbe.training.agent import view_of, with_fixed_types
 from jaxvdbe.training.contracts import ContractError
-from jaxvdbe.training.inputs import check_environment_fields, checked_setup
+from jaxvdbe.training.inputs import checked_setup
 from jaxvdbe.training.turns import State, before_first_turn, move, turn
 
 _RUNS, _STEPS = 16, 1000
@@ -31,9 +32,10 @@ _RUNS, _STEPS = 16, 1000
 @usual_settings()
 def check_environment(env: Environment) -> None:
     """Play at random for a while, and raise a ContractError that says what is wrong."""
-    check_environment_fields(env)
-    _check_types(contracts.check_environment_types, structure_of(env), float_type())
-    name, (observations, rewards, can_act) = type(env).__name__, jax.device_get(_play(env))
+    setup, name = on_its_own(env), type(env).__name__
+    with setup.tracing():
+        _check_types(contracts.check_environment_types, structure_of(env), setup.code, float_type())
+        observations, rewards, can_act = jax.device_get(_play(env))
     outside = observations[(observations < 0) | (observations >= env.states)]
     if outside.size:
         raise ContractError(f"{name}.observe gave {outside[0]}, outside 0 to {env.states - 1}")
@@ -54,19 +56,29 @@ def check_strategy(strategy: Strategy, env: Environment | None = None) -> None:
     env = bandit_world() if env is None else env
     grid = checked_setup(env, QLearning(), strategy, axes=True)
     first, sizes = grid.first_setting(), (env.states, env.actions)
-    _check_types(contracts.check_strategy_types, structure_of(first.strategy), float_type(), *sizes)
+    check, structure = contracts.check_strategy_types, structure_of(first.strategy)
+    with grid.tracing():
+        _check_types(check, structure, grid.code, float_type(), *sizes)
     ends = [
         first.with_numbers({name: end})
         for name, axis in grid.axes().items()
         for end in sorted({axis.min(), axis.max()} - {axis[0]})
     ]
     for setup in first, *ends:
-        _check_probabilities(type(strategy).__name__, *jax.device_get(_learn(setup)))
+        with setup.tracing():
+            _check_probabilities(type(strategy).__name__, *jax.device_get(_learn(setup)))
+
+
+def on_its_own(env: Environment) -> Setup:
+    """The task with a built-in method, so that the fingerprint is of the task's code alone."""
+    return checked_setup(env, QLearning(), Greedy(), axes=False)
 
 
 @functools.lru_cache(256)
-def _check_types(check: Any, structure: Structure, precision: np.dtype, *sizes: int) -> None:
-    """Types depend on no number, so they are checked once for each structure."""
+def _check_types(
+    check: Any, structure: Structure, code: str | None, precision: np.dtype, *sizes: int
+) -> None:
+    """Types depend on no number, so they are checked once for each structure and code."""
     check(structure.shapes(), *sizes)
 
 

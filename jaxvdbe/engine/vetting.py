@@ -12,13 +12,22 @@ from jax import Array
 
 from jaxvdbe.core.noise import sweep_words
 from jaxvdbe.core.results import Backend
-from jaxvdbe.core.settings import float_type, is_key, is_traced, usual_settings
+from jaxvdbe.core.settings import (
+    Precision,
+    current_precision,
+    float_type,
+    in_precision,
+    is_key,
+    is_traced,
+    usual_settings,
+)
 from jaxvdbe.core.setup import Setup
+from jaxvdbe.core.structure import structure_of
 from jaxvdbe.engine.cuda import cards
 from jaxvdbe.engine.cuda import turns as cuda
 from jaxvdbe.engine.cuda.code import Unprintable
 from jaxvdbe.engine.runs import Runs
-from jaxvdbe.engine.tiles import FOREVER, default_device, run_shapes, size_in_bytes, structure_of
+from jaxvdbe.engine.tiles import FOREVER, default_device, run_shapes, size_in_bytes
 from jaxvdbe.engine.tracing import graph_of
 from jaxvdbe.engine.xla import turns as xla
 from jaxvdbe.training.program import Program
@@ -37,7 +46,7 @@ def verdict(card: cards.Card, program: Program, setup: Setup) -> Backend:
         if key not in _verdicts:
             # A thread of its own is outside any `jit` that the caller is tracing.
             pool = concurrent.futures.ThreadPoolExecutor(1)
-            settings = default_device(), float_type() == np.float64
+            settings = default_device(), current_precision()
             trial = pool.submit(_find_fault, card, program, setup, *settings)
             pool.shutdown(wait=False)  # So Ctrl-C does not wait for a compiler.
             fault = trial.result()
@@ -49,17 +58,17 @@ def verdict(card: cards.Card, program: Program, setup: Setup) -> Backend:
 def _may_never_end(program: Program, setup: Setup) -> bool:
     """Whether a user's `while_loop` would meet the made-up numbers that stand for traced ones."""
     data = setup.with_numbers(dict.fromkeys(setup.hypers(), 0.0))
-    if not (setup.has_users_code() and is_traced(data)):
+    if not (setup.code and is_traced(data)):
         return False
     turn, _ = graph_of(program.turn, setup, run_shapes(program, setup).carry)
     return any(op.name == "while" and not op.counted for op in turn.all_ops())
 
 
 def _find_fault(
-    card: cards.Card, program: Program, setup: Setup, device: Any, float64: bool
+    card: cards.Card, program: Program, setup: Setup, device: Any, precision: Precision
 ) -> str | None:
     """Take a few turns of a few runs both ways, and say what keeps the kernel from being used."""
-    with usual_settings(), jax.enable_x64(float64), jax.default_device(device):
+    with usual_settings(), in_precision(precision), jax.default_device(device):
         setup = _without_tracers(setup)
         shapes = run_shapes(program, setup)
         count = np.clip(_TRIAL_BYTES // size_in_bytes(shapes.carry), 1, _TRIAL_LANES)

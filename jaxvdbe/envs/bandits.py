@@ -12,7 +12,7 @@ from jaxvdbe.core.component import data
 from jaxvdbe.core.noise import Noise
 from jaxvdbe.envs.base import Environment, check_size
 from jaxvdbe.envs.outcomes import Outcomes, build_task
-from jaxvdbe.envs.tabular import TabularTask
+from jaxvdbe.envs.tabular import TabularTask, with_origin
 
 LEVER_MEANS = (-1, 0, 1), (2, 3, 4)
 
@@ -30,7 +30,7 @@ def bandit_world(max_steps: int = 100, *, corridor: int = 4) -> TabularTask:
     step = np.where(state == 0, 1, np.where(action == 0, -1, 1))
     reward = np.full(state.shape, -1.0)
     reward[[0, last], 1:] = LEVER_MEANS
-    return build_task(
+    task = build_task(
         Outcomes(state, action, 1.0, np.where(pulls, state, state + step), reward, False, pulls),
         shape=state.shape,
         start=last // 2,
@@ -38,6 +38,7 @@ def bandit_world(max_steps: int = 100, *, corridor: int = 4) -> TabularTask:
         valid=at_bandit | (action < 2),
         name="bandit_world",
     )
+    return with_origin(task, corridor=last // 2 - 1)
 
 
 class Testbed(Environment):

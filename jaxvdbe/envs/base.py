@@ -8,6 +8,7 @@ from jax import Array
 
 from jaxvdbe.core.checks import whole_number
 from jaxvdbe.core.component import Component
+from jaxvdbe.core.errors import Refusal
 from jaxvdbe.core.noise import MAX_EPISODE_STEPS, Noise
 
 MAX_STATES = 10_000_000
@@ -75,7 +76,7 @@ def check_size(states: Any, actions: Any, max_steps: Any, outcomes: int = 1) -> 
     states = whole_number("states", states, most=MAX_STATES)
     actions = whole_number("actions", actions, most=MAX_ACTIONS)
     if states * actions * outcomes > MAX_TABLE:
-        raise ValueError(
+        raise Refusal(
             f"{states:,} states × {actions:,} actions × {outcomes:,} outcomes is past the limit "
             f"of {MAX_TABLE:,} entries"
         )

@@ -1,17 +1,20 @@
 """Grids from text maps."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
-from jaxvdbe.core.checks import finite_number
+from jaxvdbe.core.checks import finite_number, flag
+from jaxvdbe.core.errors import Refusal
 from jaxvdbe.envs.base import Layout, check_size
+from jaxvdbe.envs.maps import read_map
 from jaxvdbe.envs.outcomes import Outcomes, build_task
-from jaxvdbe.envs.tabular import TabularTask
+from jaxvdbe.envs.tabular import TabularTask, with_origin
 
 LEFT, DOWN, RIGHT, UP = (0, -1), (1, 0), (0, 1), (-1, 0)
 LAKE_MOVES = LEFT, DOWN, RIGHT, UP
 CLIFF_LAYOUT = Layout(("F" * 12,) * 3 + ("S" + "C" * 10 + "G",), (UP, RIGHT, DOWN, LEFT))
-_SYNONYMS = str.maketrans(".Wsfhgcw", "F#SFHGC#")
-_LEGEND = "S (start), F or . (free), H (hole), G (goal), # or W (wall) and C (cliff)"
 
 
 def cliff_walking(max_steps: int = 100) -> TabularTask:
@@ -24,14 +27,16 @@ def cliff_walking(max_steps: int = 100) -> TabularTask:
 
 
 def gridworld(
-    text: str,
+    text: Any,
     *,
+    legend: Mapping[Any, str] | None = None,
     max_steps: int | None = None,
     slip: float = 0.0,
     step_reward: float = 0.0,
     goal_reward: float = 1.0,
     hole_reward: float = 0.0,
     cliff_reward: float = -100.0,
+    needs_goal: bool = True,
 ) -> TabularTask:
     """A task from a map, with FrozenLake's states and actions (left, down, right, up).
 
@@ -39,46 +44,41 @@ def gridworld(
     `#` or W (a wall), and C (a cliff, which leads back to the first S). A step pays the reward of
     the cell that it enters. With probability `slip` it goes to one side or the other; FrozenLake
     has 2/3. `max_steps` is twice the number of cells unless given, and at least 100.
+
+    The map is text, or a list of rows. `legend` maps its own characters to those letters. One in
+    which no goal can be reached is refused, unless `needs_goal` is false.
     """
-    layout = Layout(read_map(text), LAKE_MOVES)
-    rewards = {
-        "F": finite_number("step_reward", step_reward),
-        "G": finite_number("goal_reward", goal_reward),
-        "H": finite_number("hole_reward", hole_reward),
-        "C": finite_number("cliff_reward", cliff_reward),
-    }
+    layout = Layout(read_map(text, legend), LAKE_MOVES)
+    given = {"step": step_reward, "goal": goal_reward, "hole": hole_reward, "cliff": cliff_reward}
+    pays = {f"{kind}_reward": finite_number(f"{kind}_reward", x) for kind, x in given.items()}
+    rewards = dict(zip("FGHC", pays.values(), strict=True))
     if max_steps is None:
         max_steps = max(100, 2 * layout.shape[0] * layout.shape[1])
     slip = finite_number("slip", slip, least=0, most=1)
-    return _grid_task(layout, rewards, slip, max_steps, "gridworld", stops="GH#")
+    task = _grid_task(layout, rewards, slip, max_steps, "gridworld", stops="GH#")
+    if flag("needs_goal", needs_goal):
+        _check_goal(layout)
+    return with_origin(task, slip=slip, **pays)
 
 
-def read_map(text: str) -> tuple[str, ...]:
-    """The rows of a map in the letters SFHG#C. White space and empty lines mean nothing."""
-    if not isinstance(text, str):
-        raise ValueError("a map must be text: join a list of rows with newlines")
-    if text.lower().endswith(".txt"):
-        raise ValueError(f"gridworld takes a map's text, not its path: Path({text!r}).read_text()")
-    rows: list[str] = []
-    for number, line in enumerate(text.removeprefix("\ufeff").splitlines(), 1):
-        row = "".join(line.split()).translate(_SYNONYMS)
-        if unknown := set(row) - set("SFHG#C"):
-            column = min(map(line.index, unknown))
-            raise ValueError(
-                f"map line {number}, column {column + 1}: unknown letter {line[column]!r}. "
-                f"The letters are {_LEGEND}"
-            )
-        if row and rows and len(row) != len(rows[0]):
-            raise ValueError(
-                f"map line {number}, column {min(len(row), len(rows[0])) + 1}: this row has "
-                f"{len(row)} cells, but the first has {len(rows[0])}"
-            )
-        if row:
-            rows.append(row)
-    if not any("S" in row for row in rows):
-        lines = max(1, len(text.splitlines()))
-        raise ValueError(f"the map has no start: no S from line 1, column 1 to line {lines}")
-    return tuple(rows)
+def _check_goal(layout: Layout) -> None:
+    """A goal out of reach is most often a letter that its author meant otherwise."""
+    from scipy import ndimage
+
+    letters = _letters(layout).reshape(layout.shape)
+    rooms, _ = ndimage.label(np.isin(letters, ["S", "F", "G"]))
+    if np.intersect1d(rooms[letters == "S"], rooms[letters == "G"]).size:
+        return
+    reason = "walls (#), holes (H) or cliffs (C) shut every G off from the start"
+    raise Refusal(
+        f"no goal can be reached: {reason if (letters == 'G').any() else 'the map has no G'}. If a "
+        'letter means something else in this map, say so as in legend={"F": "G", "C": "."}. If '
+        "that is what you want, give needs_goal=False"
+    )
+
+
+def _letters(layout: Layout) -> np.ndarray:
+    return np.array(list("".join(layout.rows)))
 
 
 def _grid_task(
@@ -87,7 +87,7 @@ def _grid_task(
     """The agent stays for ever, at no reward, in cells whose letter is in `stops`."""
     height, width = layout.shape
     check_size(height * width, 4, max_steps, outcomes=3 if slip else 1)
-    letters = np.array(list("".join(layout.rows)))
+    letters = _letters(layout)
     turns, chances = ([0, -1, 1], [1 - slip, slip / 2, slip / 2]) if slip else ([0], [1.0])
     state, action, turn = np.ix_(np.arange(len(letters)), np.arange(4), np.array(turns))
     down, right = np.moveaxis(np.array(layout.moves)[(action + turn) % 4], -1, 0)

@@ -1,68 +1,219 @@
-"""Tasks from Gymnasium environments that have a transition table."""
+"""Tasks from a table `P[state][action]`, or from an environment that has one."""
 
+import contextlib
+import copy
 import inspect
+import sys
 import warnings
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from jaxvdbe.core.checks import choose, flag
+from jaxvdbe.core.errors import Refusal
+from jaxvdbe.envs import playing
 from jaxvdbe.envs.base import Layout
 from jaxvdbe.envs.grids import CLIFF_LAYOUT, LAKE_MOVES
-from jaxvdbe.envs.outcomes import Outcomes, build_task
-from jaxvdbe.envs.tabular import TabularTask
+from jaxvdbe.envs.labelled import Numbering, labelled_task
+from jaxvdbe.envs.outcomes import Outcomes
+from jaxvdbe.envs.tabular import TabularTask, origin_of, with_origin
 
 DEFAULT_MAX_STEPS = 10_000
 """The step limit of an environment that has none."""
 
-_HARMLESS_WRAPPERS = frozenset(
+_PASSED_OVER = frozenset(
     {"HumanRendering", "OrderEnforcing", "PassiveEnvChecker", "RecordEpisodeStatistics"}
     | {"RecordVideo", "RenderCollection", "TimeLimit"}
 )
+"""Gymnasium's wrappers that change no step. Playing leaves them out, so it records no video."""
 
 
 def from_gymnasium(
-    id_or_env: Any, max_steps: int | None = None, *, action_mask: bool = False, **options: Any
+    id_or_env: Any,
+    max_steps: int | None = None,
+    *,
+    start: Any = None,
+    action_mask: bool = False,
+    **options: Any,
 ) -> TabularTask:
-    """A task from the table `P` of an environment, or of `gymnasium.make(id, **options)`.
+    """A task from a table whose `P[s][a]` lists (probability, successor, reward, terminated).
 
-    The step limit is `max_steps`, else the environment's, else 10,000. Taxi's action mask is
-    advice, and restricts the actions only if `action_mask` is true. An environment whose `step`
-    does something that its table does not say is refused.
+    Args:
+        id_or_env: The table, an environment that has it as `P`, or an id for `gymnasium.make`. A
+            copy of the environment is played, and refused if it does what the table does not say.
+        max_steps: The step limit. By default it is the environment's, or else 10,000.
+        start: A state, or probabilities by state. By default episodes start as `reset` does, and
+            those of a bare table in its first state.
+        action_mask: Whether Taxi's mask restricts the actions. Otherwise it is only advice.
+        options: For `gymnasium.make`.
     """
     if options and not isinstance(id_or_env, str):
-        raise ValueError(f"{', '.join(options)} can be given with an id only, not with an object")
+        raise Refusal(f"{', '.join(options)} can be given with an id only, not with an object")
+    if isinstance(id_or_env, Mapping | list | tuple | np.ndarray):
+        limit = DEFAULT_MAX_STEPS if max_steps is None else max_steps
+        rows, states, actions, ends = _read(id_or_env)
+        if flag("action_mask", action_mask):
+            raise Refusal("action_mask was asked for, but a bare table has none")
+        return labelled_task(
+            rows, states, actions, start=start, end_states=ends, max_steps=limit, name="table"
+        )
     env = _make(id_or_env, options) if isinstance(id_or_env, str) else id_or_env
-    if not hasattr(env, "unwrapped"):
-        raise ValueError(f"expected a Gymnasium environment or its id, got {env!r}")
-    core = env.unwrapped
-    name = core.spec.id if core.spec else type(core).__name__
-    limits = _step_limits(env, name)
-    _check_table(core, name)
-    shape = int(core.observation_space.n), int(core.action_space.n)
-    return build_task(
-        _outcomes(core.P, shape, name),
-        shape=shape,
-        start=core.initial_state_distrib,
-        max_steps=min(limits, default=DEFAULT_MAX_STEPS) if max_steps is None else max_steps,
-        valid=_masks(core, name) if flag("action_mask", action_mask) else None,
-        name=name,
-        layout=_layout(core),
+    task = _from_environment(env, max_steps, start, flag("action_mask", action_mask))
+    return with_origin(task, **_options_of(env), **({"action_mask": True} if action_mask else {}))
+
+
+def _from_environment(env: Any, max_steps: int | None, start: Any, masked: bool) -> TabularTask:
+    layers = _layers(env)
+    core, table = layers[-1], _attribute(layers, "P")
+    name = core.spec.id if getattr(core, "spec", None) else type(core).__name__
+    if not isinstance(table, Mapping | list | tuple | np.ndarray):
+        raise Refusal(
+            f"{name} has no transition table P over discrete states and actions, so no table "
+            "describes step: write it as an Environment"
+        )
+    rows, states, actions, ends = _read(table)
+    limits = [x._max_episode_steps for x in layers if _is_theirs(x, {"TimeLimit"})]
+    limit = min(limits, default=DEFAULT_MAX_STEPS) if max_steps is None else max_steps
+    options: dict[str, Any] = {
+        "end_states": ends,
+        "max_steps": limit,
+        "name": name,
+        "layout": _layout(core),
+    }
+    options["valid"] = _masks(core, name) if masked else None
+    declared = _attribute(layers, "initial_state_distrib", "isd")
+    played = [layer for layer in layers[:-1] if not _is_theirs(layer, _PASSED_OVER)] + [core]
+    is_stock = len(played) == 1 and _is_theirs(core, {type(core).__name__})
+    copied = _copy_to_play(played, shared=[table] if is_stock else [])
+    if not playing.can_be_played(copied):
+        start = declared if start is None else start
+        return labelled_task(rows, states, actions, start=start, **options)
+    with _blaming(name, played):
+        counts = playing.starts_seen(copied, states)
+    start = _start_of(name, counts, declared) if start is None else start
+    task = labelled_task(rows, states, actions, start=start, **options)
+    player = playing.Player(copied, task, states, actions)
+    with _blaming(name, played):
+        player.play(thoroughly=not is_stock)
+    if max_steps is None and player.own_limit:
+        return with_origin(task.replace(max_steps=player.own_limit), **origin_of(task))
+    return task
+
+
+@contextlib.contextmanager
+def _blaming(name: str, played: list[Any]) -> Iterator[None]:
+    try:
+        yield
+    except Refusal as fault:
+        inside = "".join(f" inside {type(layer).__name__}" for layer in reversed(played[:-1]))
+        raise Refusal(
+            f"the table of {name}{inside} does not describe step and reset, as far as playing "
+            f"shows: {fault}. Correct the table, or use it as it is by passing P itself, with "
+            "start and max_steps"
+        ) from None
+
+
+def _layers(env: Any) -> list[Any]:
+    """The wrappers from the outside in, and last the environment itself."""
+    layers = [env]
+    while layers[-1] is not getattr(env, "unwrapped", env):
+        layers.append(layers[-1].env)
+    return layers
+
+
+def _attribute(layers: list[Any], *names: str) -> Any:
+    """Of the outermost layer that has one of the names."""
+    return next((getattr(x, name) for x in layers for name in names if hasattr(x, name)), None)
+
+
+def _is_theirs(layer: Any, names: Iterable[str]) -> bool:
+    kind = type(layer)
+    is_unchanged = not {"step", "reset"} & vars(layer).keys()
+    return (
+        kind.__module__.startswith(("gymnasium.", "gym."))
+        and kind.__name__ in names
+        and is_unchanged
     )
+
+
+def _copy_to_play(layers: list[Any], shared: list[Any]) -> Any:
+    """The layers, joined anew and without a window, so that the user's own stay as they are."""
+    inner, kept = None, {id(value): value for value in shared}
+    for layer in reversed(layers):
+        if inner is not None:
+            kept[id(layer.env)] = inner
+        inner = object.__new__(type(layer))
+        kept[id(layer)] = inner
+        for name, value in vars(layer).items():
+            try:
+                vars(inner)[name] = None if name == "render_mode" else copy.deepcopy(value, kept)
+            except Exception:  # An open window or file cannot be copied, and playing needs none.
+                vars(inner)[name] = value
+    return inner
+
+
+def _start_of(name: str, counts: np.ndarray, declared: Any) -> Any:
+    """The probabilities that the environment declares, if `reset` keeps to them."""
+    if np.shape(declared) == counts.shape and not playing.is_surprising(counts, declared):
+        return declared
+    if np.count_nonzero(counts) == 1:
+        return counts / counts.sum()
+    raise Refusal(
+        f"reset of {name} starts in {np.count_nonzero(counts)} different states, and no "
+        "initial_state_distrib gives their probabilities rightly: give them as start"
+    )
+
+
+def _read(table: Any) -> tuple[Outcomes, Numbering, Numbering, list[Any]]:
+    """Its columns, its states, its actions, and the states for which it lists nothing."""
+
+    def entries(listing: Any) -> Iterable[tuple[Any, Any]]:
+        return listing.items() if isinstance(listing, Mapping) else enumerate(listing)
+
+    try:
+        rows = [
+            (state, action, *outcome, *[False] * (len(outcome) == 3))
+            for state, row in entries(table)
+            for action, outcomes in entries(row)
+            for outcome in outcomes
+        ]
+        state, action, chance, successor, reward, ends = zip(*rows, strict=True)
+        successor = tuple(tuple(x) if isinstance(x, list) else x for x in successor)
+        chances, rewards, flags = np.array([chance, reward, ends], float)
+        listed = [state for state, _ in entries(table)]
+        states, actions = Numbering("state", [*listed, *successor]), Numbering("action", action)
+    except (TypeError, ValueError):
+        raise Refusal(
+            "P[state][action] must list (probability, successor, reward, terminated) for each "
+            "state and action. For arrays of probabilities, use from_arrays"
+        ) from None
+    columns = Outcomes(state, action, chances, successor, rewards, flags)
+    return columns, states, actions, list(set(listed) - set(state))
+
+
+def _options_of(env: Any) -> dict[str, Any]:
+    """Those that it was made with, and the version of the library that made it."""
+    spec = getattr(_layers(env)[-1], "spec", None)
+    if spec is None:
+        return {}
+    library = type(spec).__module__.partition(".")[0]
+    options = {name: x for name, x in getattr(spec, "kwargs", {}).items() if name != "render_mode"}
+    return options | {library: sys.modules[library].__version__}
 
 
 def _make(name: str, options: dict[str, Any]) -> Any:
     try:
         import gymnasium
     except ImportError:
-        raise ValueError("Gymnasium is not installed: run pip install gymnasium") from None
+        raise Refusal("Gymnasium is not installed: run pip install gymnasium") from None
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)  # The error says the same.
             return gymnasium.make(name, **_checked_options(gymnasium, name, options))
     except (gymnasium.error.Error, ImportError, KeyError, TypeError) as error:
         given = f" with {options}" if options else ""
-        raise ValueError(f"Gymnasium cannot make {name!r}{given}: {error}") from None
+        raise Refusal(f"Gymnasium cannot make {name!r}{given}: {error}") from None
 
 
 def _checked_options(gymnasium: Any, name: str, options: dict[str, Any]) -> dict[str, Any]:
@@ -74,66 +225,19 @@ def _checked_options(gymnasium: Any, name: str, options: dict[str, Any]) -> dict
     own = inspect.signature(maker).parameters
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in own.values()):
         return options
-    known = [*own, "max_episode_steps", "disable_env_checker", "max_steps", "action_mask"]
+    known = [*own, "max_episode_steps", "disable_env_checker", "max_steps", "start", "action_mask"]
     named = {choose(key, known, f"option of {name}"): value for key, value in options.items()}
     flags = [key for key in named if key in own and isinstance(own[key].default, bool)]
     return named | {key: flag(key, named[key]) for key in flags}
 
 
-def _step_limits(env: Any, name: str) -> list[int]:
-    """The limits of the wrappers around `env`, none of which may change what a step does."""
-    limits = []
-    while env is not env.unwrapped:
-        kind = type(env)
-        if kind.__name__ not in _HARMLESS_WRAPPERS or not kind.__module__.startswith("gymnasium."):
-            raise ValueError(
-                f"{name} is inside the wrapper {kind.__name__}, so its table does not describe "
-                "step: pass it without that wrapper, or use from_arrays"
-            )
-        if kind.__name__ == "TimeLimit":
-            limits.append(env._max_episode_steps)
-        env = env.env
-    return limits
-
-
-def _check_table(core: Any, name: str) -> None:
-    discrete = all(hasattr(space, "n") for space in (core.observation_space, core.action_space))
-    if not (discrete and hasattr(core, "P")):
-        raise ValueError(
-            f"{name} has no transition table P over discrete states and actions, so no table "
-            "describes step: write it as an Environment"
-        )
-    if not hasattr(core, "initial_state_distrib"):
-        raise ValueError(f"{name} has no initial_state_distrib, the probabilities of its starts")
-    if getattr(core, "fickle_passenger", False):
-        raise ValueError(
-            "fickle_passenger changes the destination inside step, so the table of "
-            f"{name} does not describe step"
-        )
-    owner = next(kind for kind in type(core).__mro__ if "step" in vars(kind))
-    if any(kind.__module__.startswith("gymnasium.envs.") for kind in owner.__mro__[1:]):
-        raise ValueError(f"{owner.__name__} overrides step, so its table may not describe step")
-
-
-def _outcomes(table: Any, shape: tuple[int, int], name: str) -> Outcomes:
-    try:
-        rows = [(s, a, *outcome) for s, a in np.ndindex(shape) for outcome in table[s][a]]
-        state, action, chance, successor, reward, ends = np.array(rows, float).T
-    except (LookupError, TypeError, ValueError):
-        raise ValueError(
-            f"P[state][action] of {name} must list (probability, successor, reward, terminated) "
-            "for every state and action"
-        ) from None
-    return Outcomes(state.astype(int), action.astype(int), chance, successor, reward, ends != 0)
-
-
 def _masks(core: Any, name: str) -> np.ndarray:
     if not hasattr(core, "action_mask"):
-        raise ValueError(f"action_mask was asked for, but {name} has none")
+        raise Refusal(f"action_mask was asked for, but {name} has none")
     return np.array([core.action_mask(state) for state in range(core.observation_space.n)], bool)
 
 
 def _layout(core: Any) -> Layout | None:
-    if type(core).__name__ == "FrozenLakeEnv":
+    if _is_theirs(core, {"FrozenLakeEnv"}):
         return Layout(tuple(b"".join(row).decode() for row in core.desc), LAKE_MOVES)
-    return CLIFF_LAYOUT if type(core).__name__ == "CliffWalkingEnv" else None
+    return CLIFF_LAYOUT if _is_theirs(core, {"CliffWalkingEnv"}) else None

@@ -1,11 +1,13 @@
 """From a flat list of outcomes to a checked task. Every source of tables goes through here."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxvdbe.core.errors import Refusal
 from jaxvdbe.envs.base import Layout, check_size
-from jaxvdbe.envs.tabular import THRESHOLD_BITS, TabularTask
+from jaxvdbe.envs.tabular import TabularTask, thresholds_of
 
 SUM_TOLERANCE = 1e-5
 """How far probabilities may sum from 1. Rows of float32 are well inside it."""
@@ -32,10 +34,12 @@ def build_task(
     name: str,
     valid: np.ndarray | None = None,
     layout: Layout | None = None,
+    names: tuple[Sequence[Any], Sequence[Any]] | None = None,
 ) -> TabularTask:
     """A task of `shape` = (states, actions). `start` is a state, or probabilities [state].
 
     Outcomes of invalid actions are ignored. JAX reports no bad index, so all are checked here.
+    Refusals call the states and the actions by their `names`.
     """
     check_size(*shape, max_steps)
     valid = np.ones(shape, bool) if valid is None else valid
@@ -43,11 +47,11 @@ def build_task(
     outcomes = _where(
         outcomes, valid[outcomes.state, outcomes.action] & (outcomes.probability != 0)
     )
-    _check(outcomes, valid)
+    _check(outcomes, valid, *(names or (range(shape[0]), range(shape[1]))))
     table = _padded(outcomes, shape, max_steps)
     table.probability[~valid, 0] = 1
     probability = table.probability / table.probability.sum(-1, keepdims=True)
-    table, threshold = _shared_if_alike(table, _thresholds(probability))
+    table, threshold = _shared_if_alike(table, thresholds_of(probability))
     start_states, chances = _starts(start, shape[0])
     return TabularTask(
         probability=probability,
@@ -58,18 +62,31 @@ def build_task(
         valid_bits=None if valid.all() else _packed(valid),
         start_states=start_states,
         start_probability=chances,
-        start_threshold=_thresholds(chances) if np.ptp(chances) or len(chances) > 4096 else None,
+        start_threshold=thresholds_of(chances) if np.ptp(chances) or len(chances) > 4096 else None,
         max_steps=int(max_steps),
         layout=layout,
         name=name,
     )
 
 
+def with_end_states(outcomes: Outcomes, ends: np.ndarray, actions: int) -> Outcomes:
+    """In the states `ends` [state], every action terminates at no reward, whatever was given."""
+    end, action = np.nonzero(np.broadcast_to(ends[:, None], (len(ends), actions)))
+    final = np.broadcast_arrays(*Outcomes(end, action, 1.0, end, 0.0, True))
+    others = _where(outcomes, ~ends[outcomes.state])
+    return Outcomes(*(np.append(a, b) for a, b in zip(others, final, strict=True)))
+
+
 def _where(outcomes: Outcomes, chosen: np.ndarray) -> Outcomes:
     return Outcomes(*(column[chosen] for column in outcomes))
 
 
-def _check(outcomes: Outcomes, valid: np.ndarray) -> None:
+def _check(
+    outcomes: Outcomes, valid: np.ndarray, states: Sequence[Any], actions: Sequence[Any]
+) -> None:
+    def refusal(s: int, a: int, fault: str) -> Refusal:
+        return Refusal(f"state {states[s]!r}, action {actions[a]!r}: {fault}")
+
     state, action, probability, successor, reward, _, noise = outcomes
     largest = np.finfo(np.float32).max
     for bad, column, fault in (
@@ -78,15 +95,24 @@ def _check(outcomes: Outcomes, valid: np.ndarray) -> None:
         (~((noise >= 0) & (noise <= largest)), noise, "reward_noise is {:g}, not 0 or more"),
         ((successor < 0) | (successor >= len(valid)), successor, "there is no state {}"),
     ):
-        for at in np.flatnonzero(bad):
-            raise ValueError(f"state {state[at]}, action {action[at]}: {fault.format(column[at])}")
-    sums = np.bincount(state * valid.shape[1] + action, probability, valid.size).reshape(
-        valid.shape
-    )
-    for s, a in np.argwhere(valid & ~(abs(sums - 1) <= SUM_TOLERANCE)):
-        raise ValueError(f"state {s}, action {a}: the probabilities sum to {sums[s, a]:g}, not 1")
-    for s in np.flatnonzero(~valid.any(1)):
-        raise ValueError(f"state {s} has no valid action")
+        if bad.any():
+            at = bad.argmax()
+            raise refusal(state[at], action[at], fault.format(column[at]))
+    pair = state * valid.shape[1] + action
+    sums = np.bincount(pair, probability, valid.size).reshape(valid.shape)
+    if (faulty := np.argwhere(valid & ~(abs(sums - 1) <= SUM_TOLERANCE))).size:
+        s, a = faulty[0]
+        raise refusal(s, a, f"the probabilities sum to {sums[s, a]:g}, not 1{_advice(sums[s, a])}")
+    if not valid.any(1).all():
+        raise Refusal(f"state {states[valid.any(1).argmin()]!r} has no valid action")
+
+
+def _advice(total: float) -> str:
+    if total == 0:
+        return ". If it cannot be taken there, say so with valid, or name the state in end_states"
+    if abs(total - 1) < 0.03:
+        return ". If they are rounded, give at least six digits"
+    return ". If they are in percent, divide them by 100" if abs(total - 100) < 3 else ""
 
 
 def _padded(outcomes: Outcomes, shape: tuple[int, int], max_steps: int) -> Outcomes:
@@ -103,12 +129,6 @@ def _padded(outcomes: Outcomes, shape: tuple[int, int], max_steps: int) -> Outco
         return padded.reshape(*shape, -1)
 
     return Outcomes(None, None, *map(table, outcomes[2:]))
-
-
-def _thresholds(probability: np.ndarray) -> np.ndarray:
-    """Cumulative sums whose last is exactly 2³¹, so that padding is never drawn."""
-    sums = probability.cumsum(-1)
-    return np.rint(sums / sums[..., -1:] * 2**THRESHOLD_BITS).astype(np.uint32)
 
 
 def _shared_if_alike(table: Outcomes, thresholds: np.ndarray) -> tuple[Outcomes, np.ndarray]:
@@ -135,10 +155,10 @@ def _starts(start: Any, states: int) -> tuple[np.ndarray, np.ndarray]:
     if numeric and start.ndim == 0 and start % 1 == 0 and 0 <= start < states:
         return np.array([start], np.int32), np.ones(1)
     if not numeric or start.shape != (states,):
-        raise ValueError(
+        raise Refusal(
             f"start must be a state from 0 to {states - 1}, or {states} probabilities, got {start}"
         )
     if not ((start >= 0).all() and abs(start.sum() - 1) <= SUM_TOLERANCE):
-        raise ValueError(f"start must hold probabilities that sum to 1, not to {start.sum():g}")
+        raise Refusal(f"start must hold probabilities that sum to 1, not to {start.sum():g}")
     (possible,) = start.nonzero()
     return possible.astype(np.int32), start[possible] / start.sum(dtype=float)

@@ -1,6 +1,6 @@
 """Tasks that are given by tables."""
 
-from typing import Any
+from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -8,6 +8,7 @@ from jax import Array
 
 from jaxvdbe.core.component import data
 from jaxvdbe.core.noise import Noise
+from jaxvdbe.core.settings import is_traced
 from jaxvdbe.envs.base import Environment, Layout
 
 THRESHOLD_BITS = 31
@@ -37,6 +38,31 @@ class TabularTask(Environment):
     def __repr__(self) -> str:
         return (
             f"<{self.name}: {self.states} states, {self.actions} actions, {self.max_steps} steps>"
+        )
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with other fields. The thresholds for drawing follow new probabilities."""
+        for chances, draws in (
+            ("probability", "threshold"),
+            ("start_probability", "start_threshold"),
+        ):
+            if chances in changes and draws not in changes:
+                changes[draws] = thresholds_of(changes[chances])
+        return super().replace(**changes)
+
+    def is_possible(self) -> Any:
+        def is_distribution(p: Any) -> Any:
+            return (p >= 0).all() & (abs(p.sum(-1) - 1) < 1e-3).all()
+
+        def are_states(numbers: Any) -> Any:
+            return ((numbers >= 0) & (numbers < self.states)).all()
+
+        return (
+            is_distribution(self.probability)
+            & is_distribution(self.start_probability)
+            & are_states(self.successor)
+            & are_states(self.start_states)
+            & (self.reward_noise is None or (self.reward_noise >= 0).all())
         )
 
     @property
@@ -95,6 +121,26 @@ class TabularTask(Environment):
         if targets.shape[-1] == 1:
             return targets[..., 0]
         return (jnp.asarray(self.probability)[state] * targets).sum(-1)
+
+
+def with_origin(task: TabularTask, **options: Any) -> TabularTask:
+    """Note what a new task was made from, for its results to tell.
+
+    It is no field, so that other options compile nothing, and a changed copy does not claim it.
+    """
+    vars(task)["_origin"] = origin_of(task) | options
+    return task
+
+
+def origin_of(env: Environment) -> dict[str, Any]:
+    return vars(env).get("_origin", {})
+
+
+def thresholds_of(probability: Any) -> Any:
+    """Cumulative sums whose last is exactly 2³¹, so that padding is never drawn."""
+    xp: Any = jnp if is_traced(probability) else np
+    sums = xp.asarray(probability, float).cumsum(-1)
+    return xp.rint(sums / sums[..., -1:] * 2.0**THRESHOLD_BITS).astype(np.uint32)
 
 
 def _search(thresholds: Any, row: tuple[Array, ...], noise: Noise) -> Any:

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from jaxvdbe.core.checks import finite_number
+from jaxvdbe.core.checks import check_not_traced, finite_number
+from jaxvdbe.core.errors import Refusal
 from jaxvdbe.envs.base import Environment
 from jaxvdbe.exact.model import Model
 from jaxvdbe.exact.policies import require_tabular
@@ -20,6 +21,7 @@ def optimal_values(env: Environment, gamma: float) -> np.ndarray:
     only lose for ever. Another state that can only lose for ever, such as a walled-in cell, is -∞.
     """
     task = require_tabular(env, "optimal_values")
+    check_not_traced("the task", task)
     gamma, model = finite_number("gamma", gamma, least=0, most=1), Model.of(task)
     return _discounted(model, gamma) if gamma < 1 else _undiscounted(model, task.start_states)
 
@@ -35,7 +37,7 @@ def _sweeps(
         yield q, values, change
         if (abs(change) <= _TOLERANCE * abs(values)).all() or _is_rounding(change, values):
             return
-    raise ValueError(f"the values have not settled after {MAX_SWEEPS:,} sweeps: lower gamma")
+    raise Refusal(f"the values have not settled after {MAX_SWEEPS:,} sweeps: lower gamma")
 
 
 def _is_rounding(change: np.ndarray, values: np.ndarray) -> bool:
@@ -84,8 +86,8 @@ def _with_gains(model: Model, reward: np.ndarray, start: np.ndarray) -> np.ndarr
     return values
 
 
-def _no_answer(state: object, reason: str) -> ValueError:
-    return ValueError(
+def _no_answer(state: object, reason: str) -> Refusal:
+    return Refusal(
         f"there is no finite answer at gamma = 1: from state {state} the agent {reason}. "
         "Use gamma < 1, or optimal_return, which keeps to the step limit"
     )

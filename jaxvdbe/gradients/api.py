@@ -10,10 +10,12 @@ from jax import Array
 from jax.custom_derivatives import SymbolicZero
 
 from jaxvdbe.core.checks import choose, finite_number
+from jaxvdbe.core.errors import Refusal
 from jaxvdbe.core.noise import seed_words
 from jaxvdbe.core.results import Backend, SaysBackend
 from jaxvdbe.core.settings import is_traced, usual_settings
 from jaxvdbe.core.setup import Setup
+from jaxvdbe.core.traced import nan_unless, possible
 from jaxvdbe.engine.backends import choose_backend
 from jaxvdbe.engine.running import compiled, run
 from jaxvdbe.engine.runs import Runs
@@ -23,6 +25,7 @@ from jaxvdbe.learners import Learner
 from jaxvdbe.strategies import Strategy
 from jaxvdbe.training.budgets import Episodes
 from jaxvdbe.training.inputs import checked_setup, traceable_seeds
+from jaxvdbe.training.stalls import check_stall
 
 _compiled = functools.partial(compiled, reason="mean_return has first derivatives only")
 
@@ -75,7 +78,8 @@ def mean_return(
     estimator, inputs = _checked(key, env, learner, strategy, episodes, seeds, method, step)
     numbers = inputs.setup.method_numbers()
     blank = inputs.setup.with_numbers(dict.fromkeys(numbers, 0.0))
-    return _mean_return(estimator, numbers, inputs._replace(setup=blank))
+    value = _mean_return(estimator, numbers, inputs._replace(setup=blank))
+    return nan_unless(possible(inputs.setup), value)
 
 
 @usual_settings()
@@ -95,6 +99,7 @@ def gradient(
     estimator, inputs = _checked(key, env, learner, strategy, episodes, seeds, method, step)
     names = parameter_names(inputs.setup.method_hypers(), over)
     values, slopes, backend = _estimate(estimator, names, inputs)
+    values, slopes = nan_unless(possible(inputs.setup), (values, slopes))
     mean, error = jax.tree.map(jnp.mean, slopes), jax.tree.map(standard_error, slopes)
     return Gradient(values.mean(), standard_error(values), mean, error).computed_by(backend)
 
@@ -103,7 +108,7 @@ def parameter_names(known: Iterable[str], over: str | Iterable[str]) -> tuple[st
     """The distinct hyper-parameters that `over` names."""
     listed = list(over) if isinstance(over, Iterable) and not isinstance(over, str) else [over]
     if not listed:
-        raise ValueError("over must name at least one parameter")
+        raise Refusal("over must name at least one parameter")
     return tuple({choose(name, dict.fromkeys(known), "parameter"): None for name in listed})
 
 
@@ -122,8 +127,8 @@ def _checked(
     step: Any,
 ) -> tuple[_Estimator, _Inputs]:
     setup = checked_setup(env, learner, strategy, axes=False)
-    episodes = Episodes.checked(env, episodes, bin=episodes).count
-    estimator = _Estimator(choose(method, ("paired", "score"), "method"), episodes)
+    check_stall(setup, budget := Episodes.checked(env, episodes, bin=episodes))
+    estimator = _Estimator(choose(method, ("paired", "score"), "method"), budget.count)
     step = step if is_traced(step) else finite_number("step", step, least=1e-4, most=10)
     return estimator, _Inputs(setup, key, traceable_seeds(seeds), step)
 
@@ -169,15 +174,15 @@ def _estimate(
 
 def _check_score(setup: Setup, names: tuple[str, ...], seeds: int) -> None:
     if seeds < 2:
-        raise ValueError("seeds must be 2 or more for the score: each is the others' baseline")
+        raise Refusal("seeds must be 2 or more for the score: each is the others' baseline")
     moves_values = score.learns_from_probabilities(setup)
     for name in names:
         hyper, advice = setup.hypers()[name], 'so its score is biased: use method="paired"'
         if hyper.owner != "strategy" or not hyper.smooth or moves_values:
             under = f"{type(setup.learner).__name__} with {type(setup.strategy).__name__}"
-            raise ValueError(f"{name} can move an argmax under {under}, {advice}")
+            raise Refusal(f"{name} can move an argmax under {under}, {advice}")
         if not is_traced(hyper.value) and hyper.domain.at_bound(hyper.value):
-            raise ValueError(f"{name} is on a bound, where actions can be impossible, {advice}")
+            raise Refusal(f"{name} is on a bound, where actions can be impossible, {advice}")
 
 
 def _run_seeds(program: Any, backend: Backend, setup: Setup, key: Array, seeds: Array) -> Any:

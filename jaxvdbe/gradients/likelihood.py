@@ -9,17 +9,22 @@ import numpy as np
 from jax import Array, lax
 
 from jaxvdbe.core.checks import whole_number
-from jaxvdbe.core.settings import is_traced, usual_settings
+from jaxvdbe.core.reach import reach_of
+from jaxvdbe.core.settings import in_precision, is_traced, usual_settings
 from jaxvdbe.core.setup import Setup
+from jaxvdbe.core.traced import nan_unless, possible
 from jaxvdbe.core.transition import Transition
 from jaxvdbe.engine.stepping import first_state, next_state
 from jaxvdbe.envs.base import Environment
+from jaxvdbe.gradients import behaviour
 from jaxvdbe.learners import Learner
 from jaxvdbe.strategies import Strategy
 from jaxvdbe.training import agent
 from jaxvdbe.training.inputs import checked_setup
 
 MAX_TRANSITIONS = 100_000_000
+_ROUNDING = 0.01
+"""Rounding moves a log probability by less than this, unless it makes or breaks a tie."""
 
 
 @usual_settings()
@@ -28,7 +33,8 @@ def record_transitions(
 ) -> Transition:
     """The first `steps` transitions of the run `train(key, ...)`, with fields shaped [step]."""
     setup = checked_setup(env, learner, strategy, axes=False)
-    return _record(setup, key, whole_number("steps", steps, most=MAX_TRANSITIONS))
+    transitions = _record(setup, key, whole_number("steps", steps, most=MAX_TRANSITIONS))
+    return nan_unless(possible(setup), transitions)
 
 
 @functools.partial(jax.jit, static_argnums=2)
@@ -40,52 +46,39 @@ def _record(setup: Setup, key: Array, steps: int) -> Transition:
 @usual_settings()
 def log_likelihood(
     transitions: Transition, env: Environment, learner: Learner, strategy: Strategy
-) -> Array:
+) -> Any:
     """Σ log π(a | s) of the recorded actions, as the learner and strategy learn from them.
 
     It is exactly differentiable by their hyper-parameters. `transitions` has fields shaped [step].
     For observed behaviour, `first`, `next_action` and `coin` may be left out. A Sarsa then
     bootstraps from its most probable action where an episode was truncated.
+
+    With nothing traced, it is a float64, which differences as fine as SciPy's need. Traced data
+    that are impossible give NaN.
     """
+    transitions = behaviour.completed(transitions)
     setup = checked_setup(env, learner, strategy, axes=False)
-    transitions = _completed(transitions)
-    if not is_traced((transitions, env)):
-        _check(transitions, env)
-    return _replay(setup, transitions)
+    is_possible = behaviour.check(transitions, env) & possible(setup)
+    # Inside `jit`, even an operation on constants is traced.
+    is_in_a_trace = is_traced((setup, transitions, lax.neg(np.int32(0))))
+    if is_in_a_trace or (setup.code and reach_of(setup).has_tracers):
+        return nan_unless(is_possible, _replay(setup, transitions).sum())
+    with in_precision("float64"):
+        terms = _replay(setup, transitions)
+    if transitions.coin is not None and transitions.coin.dtype == np.float32:
+        with in_precision("float32"):
+            return _with_ties_of(np.asarray(_replay(setup, transitions)), np.asarray(terms)).sum()
+    return np.asarray(terms).sum()
 
 
-def _completed(given: Transition) -> Transition:
-    """With arrays for fields, and with what follows from their order filled in."""
-    if not isinstance(given, Transition):
-        raise ValueError(f"transitions must be a Transition of arrays, got {type(given).__name__}")
-    xp: Any = jnp if is_traced(given) else np
-    t = Transition._make(None if column is None else xp.asarray(column) for column in given)
-    for name, column in t._asdict().items():
-        if column is not None and (column.shape != t.state.shape[:1] or not column.size):
-            raise ValueError(
-                f"transitions.{name} must be shaped [step], like state: {column.shape}"
-            )
-    t = t._replace(terminated=t.terminated != 0, truncated=(t.truncated != 0) & (t.terminated == 0))
-    ended = t.terminated | t.truncated
-    if t.next_action is None:
-        following = xp.append(t.action[1:], -1)
-        t = t._replace(next_action=xp.where(ended, -1, following))
-    return t._replace(first=xp.append(True, ended[:-1]))
-
-
-def _check(t: Transition, env: Environment) -> None:
-    for name, size in (("state", env.states), ("next_state", env.states), ("action", env.actions)):
-        column = getattr(t, name)
-        for at in np.flatnonzero(~np.isin(column, np.arange(size))):
-            raise ValueError(f"step {at}: {name} is {column[at]}, not from 0 to {size - 1}")
-    for at in np.flatnonzero(~np.isfinite(t.reward)):
-        raise ValueError(f"step {at}: the reward is {t.reward[at]}")
-    for at in np.flatnonzero(~t.first[1:] & (t.state[1:] != t.next_state[:-1])):
-        raise ValueError(f"step {at + 1} does not start where step {at} ended, within an episode")
+def _with_ties_of(run: np.ndarray, precise: np.ndarray) -> np.ndarray:
+    """A run in float32 has ties between values that float64 tells apart. There its terms count."""
+    return np.where(np.isclose(run, precise, rtol=0, atol=_ROUNDING), precise, run)
 
 
 @jax.jit
 def _replay(setup: Setup, transitions: Transition) -> Array:
+    """log π(a | s) of each step."""
     log_probabilities = setup.strategy.log_probabilities
 
     def one_step(carry: Any, t: Transition) -> tuple[Any, Array]:
@@ -98,13 +91,23 @@ def _replay(setup: Setup, transitions: Transition) -> Array:
         lesson, early = agent.look_ahead(setup, tables, t, episode, pick)
         tables, _ = agent.learn(setup, tables, lesson)
         choice = agent.choice_to_execute(setup, tables, early, pick)
-        pending = log_probabilities(choice.memory, choice.view)
+        pending = log_probabilities(choice.memory, choice.view).astype(float)
         return (tables, episode + (t.terminated | t.truncated), pending), log_p
 
     whole = ("state", "action", "next_state", "next_action")
     transitions = transitions._replace(
         reward=transitions.reward.astype(float),
+        terminated=transitions.terminated != 0,
+        truncated=(transitions.truncated != 0) & (transitions.terminated == 0),
         **{name: getattr(transitions, name).astype(jnp.int32) for name in whole},
     )
-    start = agent.initial_tables(setup), jnp.int32(0), jnp.zeros(setup.env.actions)
-    return lax.scan(one_step, start, transitions)[1].sum()
+    with setup.tracing():
+        tables = jax.tree.map(_widened, agent.initial_tables(setup))
+        start = tables, jnp.int32(0), jnp.zeros(setup.env.actions)
+        return lax.scan(one_step, start, transitions)[1]
+
+
+def _widened(table: Array) -> Array:
+    """In float64, also a table that its class declares with 32 bits has 64."""
+    wide = {"float32": float, "int32": int}.get(table.dtype.name)
+    return table.astype(wide) if wide else table

@@ -11,7 +11,7 @@ from jax import Array
 
 from jaxvdbe.core.noise import Words
 from jaxvdbe.core.setup import Setup
-from jaxvdbe.engine.tiles import Structure, structure_of
+from jaxvdbe.core.structure import Structure, structure_of
 from jaxvdbe.engine.tracing import graph_of
 from jaxvdbe.training.agent import initial_tables, learn
 from jaxvdbe.training.budgets import Episodes
@@ -83,7 +83,8 @@ def learns_from_probabilities(setup: Setup) -> bool:
 def _reads_probabilities(structure: Structure) -> bool:
     def new_values(probabilities: Array, setup: Setup, lesson: Any) -> Any:
         lesson = lesson._replace(probabilities=probabilities)
-        return learn(setup, initial_tables(setup), lesson)[0].values
+        with setup.tracing():
+            return learn(setup, initial_tables(setup), lesson)[0].values
 
     setup = structure.shapes()
     lesson = example_lesson(setup.env.actions)

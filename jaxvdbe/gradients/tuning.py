@@ -14,6 +14,7 @@ from jax import Array
 from jaxvdbe.core.checks import whole_number
 from jaxvdbe.core.domains import Domain
 from jaxvdbe.core.noise import seed_words
+from jaxvdbe.core.optimizers import check_optimizer
 from jaxvdbe.core.progress import progress_bar
 from jaxvdbe.core.results import Backend, SaysBackend
 from jaxvdbe.core.settings import float_type, usual_settings
@@ -27,6 +28,7 @@ from jaxvdbe.learners import Learner
 from jaxvdbe.strategies import Strategy
 from jaxvdbe.training.budgets import Episodes
 from jaxvdbe.training.inputs import MAX_SEED, MAX_SEEDS, checked_setup
+from jaxvdbe.training.stalls import check_stall
 
 FIRST_STEP, LAST_STEP = 4.0, 0.3
 """The width of the differences shrinks between these. Wide ones see across plateaus."""
@@ -71,11 +73,11 @@ def tune(
     with a rate that falls from 0.4 to 0.
     """
     setup = checked_setup(env, learner, strategy, axes=False)
-    episodes = Episodes.checked(env, episodes, bin=episodes).count
+    check_stall(setup, budget := Episodes.checked(env, episodes, bin=episodes))
     names = parameter_names(setup.method_hypers(), over)
     seed = whole_number("seed", seed, least=0, most=MAX_SEED)
     search = _Search.within(whole_number("runs", runs, least=8 * len(names), most=MAX_SEEDS), names)
-    program = paired.Averaging.over(episodes)
+    program = paired.Averaging.over(budget.count)
     search = search._replace(program=program, optimizer=_checked(optimizer, search.iterations))
     backend = choose_backend(program, setup)
     narrowing = np.minimum(np.linspace(0, 1 / _NARROWING, search.iterations), 1)
@@ -118,9 +120,10 @@ class _Search(NamedTuple):
 
 
 def _checked(optimizer: Any, iterations: int) -> optax.GradientTransformation:
-    if optimizer is not None and not hasattr(optimizer, "update"):
-        raise ValueError("optimizer must be an optax optimiser, such as optax.adam(0.1)")
-    return optimizer or _default_optimizer(iterations)
+    if optimizer is None:
+        return _default_optimizer(iterations)
+    check_optimizer(lambda: optimizer)
+    return optimizer
 
 
 @functools.cache

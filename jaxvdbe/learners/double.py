@@ -4,6 +4,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxvdbe.core import rows
+from jaxvdbe.core.errors import Refusal
 from jaxvdbe.core.transition import Lesson
 from jaxvdbe.envs.base import Environment
 from jaxvdbe.learners.base import TableLearner, Update, moved
@@ -28,7 +29,7 @@ class DoubleQLearning(TableLearner):
     def update(self, values: QTable, env: Environment, lesson: Lesson) -> Update:
         step, both = lesson.transition, values.q[lesson.transition.next_state]
         if step.coin is None:
-            raise ValueError("Double Q-learning needs the coin of each transition to replay it")
+            raise Refusal("Double Q-learning needs the coin of each transition to replay it")
         heads = step.coin >= 0.5
         own, other = jnp.where(heads, both[1], both[0]), jnp.where(heads, both[0], both[1])
         best = rows.sample(rows.greedy(own, lesson.ahead.valid), 2 * step.coin - heads)

@@ -9,6 +9,7 @@ from jax import Array
 
 from jaxvdbe.core.checks import whole_number
 from jaxvdbe.core.component import Component, data
+from jaxvdbe.core.errors import Refusal
 from jaxvdbe.envs.base import Environment
 
 _FEW = 16
@@ -75,9 +76,9 @@ def from_matrix(matrix: Any) -> Features:
     """Features from any matrix of numbers, shaped [state, feature]."""
     matrix = np.asarray(matrix)
     if matrix.dtype.kind not in "biuf" or matrix.ndim != 2 or not matrix.size:
-        raise ValueError("features must be a matrix of numbers, shaped [state, feature]")
+        raise Refusal("features must be a matrix of numbers, shaped [state, feature]")
     for state, feature in np.argwhere(~np.isfinite(matrix)):
-        raise ValueError(f"features: feature {feature} of state {state} is not finite")
+        raise Refusal(f"features: feature {feature} of state {state} is not finite")
     width = max(1, np.count_nonzero(matrix, axis=1).max())
     if width > 2 and 4 * width > matrix.shape[1]:
         return Dense(matrix.astype(float), matrix.shape[1])
@@ -95,7 +96,7 @@ def aggregate(env: Environment, rows: int, columns: int | None = None) -> Featur
     """One feature for each block of `rows` by `columns` cells of a grid. Blocks are square
     unless `columns` is given."""
     if env.layout is None:
-        raise ValueError("features by aggregation need a grid, and this task is not one")
+        raise Refusal("features by aggregation need a grid, and this task is not one")
     rows = whole_number("rows", rows)
     columns = rows if columns is None else whole_number("columns", columns)
     y, x = np.divmod(np.arange(env.states), env.layout.shape[1])

@@ -10,6 +10,8 @@ from jax import Array
 from jaxvdbe.core.checks import choose
 from jaxvdbe.core.component import Number, data, hyper
 from jaxvdbe.core.domains import POSITIVE
+from jaxvdbe.core.errors import Refusal
+from jaxvdbe.core.optimizers import check_optimizer
 from jaxvdbe.core.transition import Lesson
 from jaxvdbe.envs.base import Environment
 from jaxvdbe.learners.base import Learner, OnPolicy, Update
@@ -42,13 +44,13 @@ class LinearQLearning(Learner):
         if not isinstance(self.features, Features):
             vars(self)["features"] = from_matrix(self.features)
         if hasattr(self.optimizer, "update"):
-            raise ValueError("optimizer must take α as its rate: pass optax.adam, not optax.adam()")
+            raise Refusal("optimizer must take α as its rate: pass optax.adam, not optax.adam()")
         if not callable(self.optimizer):
             vars(self)["optimizer"] = choose(self.optimizer, OPTIMIZERS, "optimizer")
 
     def check_task(self, env: Environment) -> None:
         if (count := len(self.features.weight)) != env.states:
-            raise ValueError(f"features has {count} rows, but the task has {env.states} states")
+            raise Refusal(f"features has {count} rows, but the task has {env.states} states")
 
     def _descent(self) -> Any:
         import optax  # Here, so that a refusal of bad input does not wait for it.
@@ -58,6 +60,8 @@ class LinearQLearning(Learner):
 
     def init(self, env: Environment) -> Weights:
         w = jnp.zeros(self.features.count * env.actions)
+        if callable(self.optimizer):
+            check_optimizer(self._descent)
         return Weights(w, self._descent().init(w))
 
     def row(self, values: Weights, env: Environment, state: Array) -> Array:

@@ -4,6 +4,7 @@ from typing import NamedTuple, cast
 
 from jax import Array
 
+from jaxvdbe.core.errors import Refusal
 from jaxvdbe.core.transition import Lesson
 from jaxvdbe.envs.base import Environment
 from jaxvdbe.envs.tabular import TabularTask
@@ -23,7 +24,7 @@ class StateValueTD(TableLearner):
 
     def check_task(self, env: Environment) -> None:
         if not isinstance(env, TabularTask):
-            raise ValueError(
+            raise Refusal(
                 "StateValueTD ranks actions by one step of a model, and "
                 f"{type(env).__name__} has none: use a tabular task, or a learner of action values"
             )

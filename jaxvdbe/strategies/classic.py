@@ -9,6 +9,7 @@ from jax import Array
 from jaxvdbe.core import rows
 from jaxvdbe.core.component import Number, hyper
 from jaxvdbe.core.domains import POSITIVE, UNIT, Domain
+from jaxvdbe.core.errors import Refusal
 from jaxvdbe.core.transition import View
 from jaxvdbe.strategies.base import Boltzmann, Mixture, Strategy
 
@@ -64,7 +65,10 @@ class NormalisedSoftmax(Mixture):
 
     def check(self) -> None:
         if np.max(self.norm_min) >= np.min(self.norm_max):
-            raise ValueError(f"norm_min must be below norm_max, got {self.norm_min}")
+            raise Refusal(f"norm_min must be below norm_max, got {self.norm_min}")
+
+    def is_possible(self) -> Array:
+        return jnp.max(jnp.asarray(self.norm_min)) < jnp.min(jnp.asarray(self.norm_max))
 
     def explore(self, view: View) -> Array:
         spread = rows.highest(view.q, view.valid) + rows.highest(-view.q, view.valid)
@@ -73,4 +77,8 @@ class NormalisedSoftmax(Mixture):
 
 
 class MaxBoltzmann(NormalisedSoftmax, EpsilonGreedy):
-    """ε-greedy that explores by the normalised Softmax (Wiering 1999; Eq. 8)."""
+    """ε-greedy that explores by the normalised Softmax (Wiering 1999).
+
+    Tokic and Palm (2011) describe that normalising for VDBE-Softmax only. It is used here too, so
+    that the two strategies differ in nothing but ε.
+    """

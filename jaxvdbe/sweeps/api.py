@@ -1,27 +1,22 @@
 """`sweep` and `study`."""
 
-import os
 import warnings
 from collections.abc import Iterable
 from concurrent.futures import Executor
-from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
 from jaxvdbe.core.checks import choose
-from jaxvdbe.core.results import Backend
+from jaxvdbe.core.files import AnyPath, local_path
 from jaxvdbe.core.settings import usual_settings
 from jaxvdbe.engine.backends import BACKENDS
 from jaxvdbe.envs.base import Environment
 from jaxvdbe.learners import Learner
 from jaxvdbe.strategies import Strategy
 from jaxvdbe.sweeps.dispatch import Crew
-from jaxvdbe.sweeps.hardware import Choice
 from jaxvdbe.sweeps.memory import MemorySink, check_room
 from jaxvdbe.sweeps.plan import Plan, make_plans
-
-StorePath = str | os.PathLike[str]
 
 
 class DivergenceWarning(RuntimeWarning):
@@ -38,10 +33,11 @@ def sweep(
     record: Iterable[str] = (),
     bin: int = 1,
     workers: int | None = None,
-    out: StorePath | None = None,
+    out: AnyPath | None = None,
     executor: Executor | None = None,
     progress: bool | None = None,
     backend: str = "auto",
+    precision: str | None = None,
 ) -> xr.Dataset:
     """Every setting of a grid times its seeds, on all cores or GPUs, as a labelled Dataset.
 
@@ -58,13 +54,21 @@ def sweep(
         bin: Curves hold means over this many episodes.
         workers: Threads to use, by default one for each core or GPU. With an executor, the number
             of its workers, which bounds the work in flight.
-        out: A Zarr store to stream to. The same call goes on with an unfinished one.
+        out: A Zarr store to stream to. The same call completes or repairs one.
         executor: Where to send the work, such as Dask's `client.get_executor()`.
         progress: Whether to show a bar, by default only on a terminal.
         backend: "cuda" or "xla", to insist on one. The result's attributes say which ran, and why.
+        precision: "float32" or "float64", of all values and results. By default it is JAX's.
     """
     plans = make_plans(
-        env, [learner], [strategy], episodes=episodes, seeds=seeds, record=record, bin=bin
+        env,
+        [learner],
+        [strategy],
+        episodes=episodes,
+        seeds=seeds,
+        record=record,
+        bin=bin,
+        precision=precision,
     )
     return run_plans(plans, workers, out, executor, progress, backend)[plans[0].group]
 
@@ -79,10 +83,11 @@ def study(
     record: Iterable[str] = (),
     bin: int = 1,
     workers: int | None = None,
-    out: StorePath | None = None,
+    out: AnyPath | None = None,
     executor: Executor | None = None,
     progress: bool | None = None,
     backend: str = "auto",
+    precision: str | None = None,
 ) -> xr.DataTree:
     """A `sweep` of every learner with every strategy, with groups such as `q_learning/vdbe`.
 
@@ -90,7 +95,14 @@ def study(
     The options are those of `sweep`.
     """
     plans = make_plans(
-        env, learners, strategies, episodes=episodes, seeds=seeds, record=record, bin=bin
+        env,
+        learners,
+        strategies,
+        episodes=episodes,
+        seeds=seeds,
+        record=record,
+        bin=bin,
+        precision=precision,
     )
     return xr.DataTree.from_dict(run_plans(plans, workers, out, executor, progress, backend))
 
@@ -99,7 +111,7 @@ def study(
 def run_plans(
     plans: list[Plan],
     workers: int | None = None,
-    out: StorePath | None = None,
+    out: AnyPath | None = None,
     executor: Executor | None = None,
     progress: bool | None = None,
     backend: str = "auto",
@@ -113,51 +125,14 @@ def run_plans(
         crew.fill([*sinks], progress)
         results = {sink.plan.group: sink.dataset(crew.hardware.provenance) for sink in sinks}
     else:
-        results = _run_to_store(plans, Crew(workers, executor), Path(out), progress, backend)
+        # Here, so that only a store waits for Zarr's import.
+        from jaxvdbe.sweeps.store.writing import run_to_store
+
+        folder = local_path(out)
+        tree = run_to_store(plans, Crew(workers, executor), folder, progress, backend)
+        results = {plan.group: tree[plan.group].to_dataset() for plan in plans}
     for group, result in results.items():
         if count := int(result.diverged.values.sum()):
             message = f"{group}: {count:,} of {result.diverged.size:,} runs diverged"
             warnings.warn(message, DivergenceWarning, stacklevel=4)
     return results
-
-
-def _run_to_store(
-    plans: list[Plan], crew: Crew, path: Path, progress: bool | None, wanted: str
-) -> dict[str, xr.Dataset]:
-    # Here, so that only a store waits for Zarr's import.
-    from jaxvdbe.sweeps.store import folder, group
-
-    provenance = crew.hardware.provenance
-    manifest = folder.manifest_for(plans, provenance)
-    begun = folder.begun_on(path, manifest)
-    if not folder.is_finished(path):
-        choices = _going_on(plans, crew, wanted, begun) if begun else _for_all(plans, crew, wanted)
-        with folder.writing(path, manifest, choices[0].backend):
-            pairs = zip(plans, choices, strict=True)
-            crew.fill(
-                [group.GroupSink(path / p.group, p, c, provenance) for p, c in pairs], progress
-            )
-    tree = folder.open_store(path)
-    return {plan.group: tree[plan.group].to_dataset() for plan in plans}
-
-
-def _for_all(plans: list[Plan], crew: Crew, wanted: str) -> list[Choice]:
-    """A store has one back end, so one pair that needs XLA takes all the others there."""
-    choices = []
-    for plan in plans:
-        choices.append(choice := crew.choose(plan, wanted))
-        if choice.backend.name == "xla":
-            cause = f"in {plan.group}, " if len(choices) > 1 else ""
-            return [Choice(Backend("xla", cause + choice.backend.reason))] * len(plans)
-    return choices
-
-
-def _going_on(plans: list[Plan], crew: Crew, wanted: str, begun: Backend) -> list[Choice]:
-    """The back end that began the store, or a refusal."""
-    mixing = f"the store was begun on {begun.name}, and another back end would mix results"
-    if wanted not in ("auto", begun.name):
-        raise ValueError(f"{mixing}: leave backend out, or choose another path")
-    try:
-        return [crew.choose(plan, begun.name)._replace(backend=begun) for plan in plans]
-    except ValueError as error:
-        raise ValueError(f"{mixing}: {error}") from None

@@ -21,9 +21,13 @@ def chunk_shape(shape: tuple[int, ...], most: int) -> tuple[int, ...]:
 def regions(shape: tuple[int, ...], chunk: tuple[int, ...]) -> Iterator[Region]:
     """All chunks of a grid, in the order of their runs."""
     counts = [math.ceil(size / side) for size, side in zip(shape, chunk, strict=True)]
-    for corner in np.ndindex(*counts):
-        sides = zip(corner, chunk, shape, strict=True)
+    for numbers in np.ndindex(*counts):
+        sides = zip(numbers, chunk, shape, strict=True)
         yield tuple(slice(i * side, min((i + 1) * side, size)) for i, side, size in sides)
+
+
+def corner(region: Region) -> list[int]:
+    return [side.start for side in region]
 
 
 def extent(region: Region) -> tuple[int, ...]:
@@ -31,5 +35,5 @@ def extent(region: Region) -> tuple[int, ...]:
 
 
 def runs_of(region: Region, shape: tuple[int, ...]) -> range:
-    start = int(np.ravel_multi_index([side.start for side in region], shape))
+    start = int(np.ravel_multi_index(corner(region), shape))
     return range(start, start + math.prod(extent(region)))

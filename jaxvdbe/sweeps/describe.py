@@ -1,35 +1,24 @@
 """The labels and settings that go with results."""
 
 import functools
-import hashlib
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxvdbe.core.component import Component, fields, is_built_in
+from jaxvdbe.core.hashing import hash_of_arrays
 from jaxvdbe.core.results import Backend
-from jaxvdbe.core.settings import float_type, is_key
 from jaxvdbe.envs.base import Environment
 from jaxvdbe.envs.tabular import TabularTask
-from jaxvdbe.exact.horizon import optimal_return
+from jaxvdbe.exact.horizon import optimum_within
 from jaxvdbe.sweeps.plan import Plan
-from jaxvdbe.training.program import run_plainly
 
-_CHEAP_OPTIMUM = 10**8
-_optima: dict[str, float] = {}
+_OPTIMUM_ROUNDS, _OPTIMUM_ENTRIES = 20_000, 10**8
+"""An optimum that needs more backward steps than this, or reads more entries, is left out."""
 
-
-def fingerprint(tree: Any) -> str:
-    """A hash of the arrays in a pytree."""
-    digest = hashlib.sha256()
-    for path, leaf in jax.tree.leaves_with_path(tree):
-        array = np.ascontiguousarray(jax.random.key_data(leaf) if is_key(leaf) else leaf)
-        digest.update(f"{jax.tree_util.keystr(path)} {array.dtype.str} {array.shape}".encode())
-        digest.update(array.ravel().view(np.uint8))
-    return digest.hexdigest()[:32]
+_optima: dict[str, float | None] = {}
 
 
 def settings(plan: Plan) -> dict[str, Any]:
@@ -37,38 +26,16 @@ def settings(plan: Plan) -> dict[str, Any]:
     seeds, budget = plan.seeds, plan.program.budget
     counted = np.array_equal(seeds, np.arange(len(seeds)))
     found = {
-        "task": _task(plan.setup.env),
+        "task": task_settings(plan.setup.env, plan.task_code),
         "learner": {"label": plan.labels[0]} | _component(plan.setup.learner),
         "strategy": {"label": plan.labels[1]} | _component(plan.setup.strategy),
         "episodes": budget.count,
-        "seeds": len(seeds) if counted else f"{len(seeds)} numbers, {fingerprint(seeds)}",
+        "seeds": len(seeds) if counted else f"{len(seeds)} numbers, {hash_of_arrays(seeds)}",
         "bin": budget.bin,
         "record": [record.name for record in plan.program.records],
-        "precision": float_type().name,
+        "precision": plan.precision,
     }
     return json.loads(json.dumps(found))
-
-
-def users_code(plan: Plan) -> str | None:
-    """A hash of the traced run if it holds a user's code, so that an edit is noticed."""
-    if not plan.setup.has_users_code():
-        return None
-    run = jax.jit(lambda setup, words: run_plainly(plan.program, setup, words))
-    traced = run.trace(plan.first_setting, (np.uint32(0), np.uint32(0)))
-    # The program's text leaves large constants out.
-    text = np.frombuffer(traced.lower().as_text().encode(), np.uint8)
-    return fingerprint([text, *_constants(traced.jaxpr)])
-
-
-def _constants(jaxpr: Any) -> Iterator[Any]:
-    """Every array that a jaxpr, closed or not, holds at any depth."""
-    yield from getattr(jaxpr, "consts", ())
-    for equation in jaxpr.eqns:
-        yield from (atom.val for atom in equation.invars if hasattr(atom, "val"))
-        for parameter in equation.params.values():
-            for inner in parameter if isinstance(parameter, tuple) else [parameter]:
-                if hasattr(inner, "eqns"):
-                    yield from _constants(inner)
 
 
 def coordinates(plan: Plan) -> dict[str, np.ndarray]:
@@ -100,28 +67,43 @@ def attributes(plan: Plan, provenance: dict[str, str], backend: Backend) -> dict
     }
     if env.layout is not None:
         found["layout"] = json.dumps(env.layout._asdict())
-    if isinstance(env, TabularTask) and env.arrival.size * env.max_steps <= _CHEAP_OPTIMUM:
-        key = json.dumps(described["task"])
-        if key not in _optima:
-            _optima[key] = optimal_return(env)
+    if plan.task_origin:
+        found["task_options"] = json.dumps(plan.task_origin, default=str)
+    if plan.setup.code:
+        found["code"] = plan.setup.code
+    if (key := json.dumps(described["task"])) not in _optima:
+        _optima[key] = _cheap_optimum(env)
+    if _optima[key] is not None:
         found["optimal_return"] = _optima[key]
     return found
+
+
+def _cheap_optimum(env: Environment) -> float | None:
+    if not isinstance(env, TabularTask):
+        return None
+    if env.arrival.size * min(env.max_steps, _OPTIMUM_ROUNDS) > _OPTIMUM_ENTRIES:
+        return None
+    return optimum_within(env, _OPTIMUM_ROUNDS)
 
 
 def backends_of(results: Iterable[Any]) -> str:
     """A line that says what computed some Datasets, and why. Results that name none are XLA's."""
     found = {
-        f"{x.attrs['backend']} ({x.attrs['backend_reason']})" if "backend" in x.attrs else "xla"
+        str(Backend(x.attrs["backend"], x.attrs["backend_reason"]))
+        if "backend" in x.attrs
+        else "xla"
         for x in results
     }
     return f"Back end: {', '.join(sorted(found))}"
 
 
-def _task(env: Environment) -> dict[str, Any]:
+def task_settings(env: Environment, code: str | None = None) -> dict[str, Any]:
+    """What tells a task from another. `code` is the fingerprint of a user's class."""
     sizes = {name: int(getattr(env, name)) for name in ("states", "actions", "max_steps")}
+    hashes = {"fingerprint": hash_of_arrays(env)} | ({"code": code} if code else {})
     if isinstance(env, TabularTask):
-        return {"name": env.name} | sizes | {"fingerprint": fingerprint(env)}
-    return _component(env) | sizes | {"name": type(env).__name__, "fingerprint": fingerprint(env)}
+        return {"name": env.name} | sizes | hashes
+    return _component(env) | sizes | {"name": type(env).__name__} | hashes
 
 
 def _component(component: Component) -> dict[str, Any]:
@@ -134,7 +116,7 @@ def _component(component: Component) -> dict[str, Any]:
         elif "domain" in field.metadata or np.isscalar(value):
             found[field.name] = np.asarray(value).tolist()
         else:
-            found[field.name] = fingerprint(value)
+            found[field.name] = hash_of_arrays(value)
     return found
 
 

@@ -4,20 +4,18 @@ import concurrent.futures
 import functools
 import math
 import threading
-import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
 from typing import Any, Protocol
 
-import cloudpickle
 import numpy as np
 
 from jaxvdbe.core.checks import whole_number
 from jaxvdbe.core.progress import progress_bar
-from jaxvdbe.core.settings import float_type
 from jaxvdbe.sweeps import worker
-from jaxvdbe.sweeps.hardware import Choice, Hardware, Tile, local_hardware, tile_for
+from jaxvdbe.sweeps.hardware import Choice, Tile, local_hardware, tile_for
 from jaxvdbe.sweeps.plan import Plan
+from jaxvdbe.sweeps.remote import Remote
 
 MAX_WORKERS = 4096
 _ASSUMED_REMOTE_WORKERS = 16
@@ -43,23 +41,16 @@ class Crew:
     def __init__(self, workers: int | None, executor: Executor | None) -> None:
         if workers is not None:
             workers = whole_number("workers", workers, most=MAX_WORKERS)
-        if executor is not None and not isinstance(executor, Executor):
-            raise ValueError(
-                "executor must be a concurrent.futures.Executor, such as Dask's "
-                f"client.get_executor(), got {executor!r}"
-            )
-        self.executor = executor
-        self.hardware = executor.submit(_probe, _tag()).result() if executor else local_hardware()
+        self.executor = None if executor is None else Remote(executor)
+        self.hardware = self.executor.hardware() if self.executor else local_hardware()
         self.size = workers or (_ASSUMED_REMOTE_WORKERS if executor else self.hardware.workers)
 
     def choose(self, plan: Plan, wanted: str) -> Choice:
         """The back end of a plan's runs, as a worker sees it."""
-        question = plan.program, plan.first_setting, wanted, float_type() == np.float64
-        if self.executor is None:
-            return worker.choose(*question)
-        return self.executor.submit(
-            worker.choose_remotely, cloudpickle.dumps(question), _tag()
-        ).result()
+        question = functools.partial(
+            worker.choose, plan.program, plan.first_setting, wanted, plan.precision
+        )
+        return self.executor.submit(question, plan).result() if self.executor else question()
 
     def fill(self, sinks: list[Sink], progress: bool | None) -> None:
         """Do the missing runs of all sinks. An error or Ctrl-C stops the work within a slice."""
@@ -98,8 +89,8 @@ class Crew:
             for runs in _cut(sink.missing(), tile, 1 if following else 2 * self.size):
                 piece, put = _piece(sink, runs, tile), functools.partial(sink.put, runs.start)
                 if self.executor:
-                    call = cloudpickle.dumps(piece), self.hardware.provenance, _tag()
-                    future = self.executor.submit(worker.run_remotely, *call)
+                    call = functools.partial(worker.run_remotely, piece, self.hardware.provenance)
+                    future = self.executor.submit(call, sink.plan)
                     yield future, functools.partial(_count_and_put, watch, put)
                 else:
                     yield pool.submit(worker.run_piece, piece, watch), put
@@ -108,17 +99,9 @@ class Crew:
         return tile_for(sink.plan, sink.choice, self.hardware, self.size, streamed=sink.streamed)
 
 
-def _tag() -> str:
-    return uuid.uuid4().hex
-
-
-def _probe(tag: str) -> Hardware:
-    return local_hardware()
-
-
 def _piece(sink: Sink, runs: range, tile: Tile) -> worker.Piece:
-    plan, float64 = sink.plan, float_type() == np.float64
-    return worker.Piece(plan.program, sink.choice.backend, plan.select(runs), tile, float64)
+    plan = sink.plan
+    return worker.Piece(plan.program, sink.choice.backend, plan.select(runs), tile, plan.precision)
 
 
 def _cut(missing: list[range], tile: Tile, shares: int) -> Iterator[range]:

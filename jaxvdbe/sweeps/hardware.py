@@ -1,14 +1,16 @@
 """What a process computes on, and the tiles that suit it."""
 
 import math
-import os
+import platform
 from typing import NamedTuple
 
 import jax
 import jaxlib
 
 from jaxvdbe.core.results import Backend
+from jaxvdbe.engine.arithmetic import cpu_arithmetic
 from jaxvdbe.engine.tiles import accelerator_lanes, cpu_lanes, memory_of
+from jaxvdbe.sweeps.limits import usable_cores
 from jaxvdbe.sweeps.plan import Plan
 from jaxvdbe.version import __version__
 
@@ -48,11 +50,11 @@ class Choice(NamedTuple):
 
 def local_hardware() -> Hardware:
     devices = jax.local_devices()
-    first, workers = devices[0], len(devices)
+    first, workers, kind = devices[0], len(devices), devices[0].device_kind
     if first.platform == "cpu":
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        workers = max(cores or 1, workers)
-    return Hardware(first.platform, first.device_kind, workers, memory_of(first), _VERSIONS)
+        workers = max(usable_cores(), workers)
+        kind = f"cpu ({platform.machine()}, arithmetic {cpu_arithmetic()})"
+    return Hardware(first.platform, kind, workers, memory_of(first), _VERSIONS)
 
 
 def tile_for(

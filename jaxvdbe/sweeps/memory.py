@@ -1,18 +1,19 @@
 """Results that are kept in memory."""
 
 import numpy as np
-import psutil
 import xarray as xr
 
+from jaxvdbe.core.errors import Refusal
 from jaxvdbe.sweeps import describe
 from jaxvdbe.sweeps.hardware import Choice
+from jaxvdbe.sweeps.limits import free_memory
 from jaxvdbe.sweeps.plan import Plan
 
 
 def check_room(plans: list[Plan]) -> None:
     needed = sum(plan.runs * plan.result_bytes for plan in plans)
-    if needed > (free := 0.8 * psutil.virtual_memory().available):
-        raise ValueError(
+    if needed > (free := 0.8 * free_memory()):
+        raise Refusal(
             f"the results need {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB can be "
             "spared: stream them to a store with out=, or average episodes with bin="
         )

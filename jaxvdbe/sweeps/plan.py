@@ -2,23 +2,33 @@
 
 import functools
 import math
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from jaxvdbe.core.component import is_built_in, snake_name
+from jaxvdbe.core.checks import checked_precision
+from jaxvdbe.core.component import is_built_in
+from jaxvdbe.core.errors import Refusal
 from jaxvdbe.core.noise import Words, sweep_words
-from jaxvdbe.core.settings import is_traced, usual_settings
+from jaxvdbe.core.settings import (
+    Precision,
+    current_precision,
+    in_precision,
+    is_traced,
+    usual_settings,
+)
 from jaxvdbe.core.setup import Setup
 from jaxvdbe.engine.runs import Runs, axes_of
 from jaxvdbe.engine.tiles import Shapes, run_shapes, size_in_bytes
-from jaxvdbe.engine.trials import check_environment, check_strategy
+from jaxvdbe.engine.trials import check_environment, check_strategy, on_its_own
 from jaxvdbe.envs.base import Environment
+from jaxvdbe.envs.tabular import origin_of
+from jaxvdbe.sweeps.labels import folder_name, labelled
 from jaxvdbe.training.inputs import checked_setup, seed_numbers
 from jaxvdbe.training.program import DIMENSIONS, Training
+from jaxvdbe.training.stalls import check_stall
 
 MAX_RUNS = 100_000_000
 _RESERVED = {*DIMENSIONS, "seed", "episode", "state", "action", "learner", "strategy"}
@@ -33,6 +43,9 @@ class Plan:
     program: Training
     labels: tuple[str, str]
     position: int  # among the plans of its study
+    precision: Precision
+    task_code: str | None  # the fingerprint of the task alone, if it is the user's class
+    task_origin: dict[str, Any]  # the options that a tabular task was made with
 
     @functools.cached_property
     def axes(self) -> dict[str, np.ndarray]:
@@ -63,7 +76,8 @@ class Plan:
     @functools.cached_property
     def shapes(self) -> Shapes:
         """The shapes and types of one run's carry and results."""
-        return run_shapes(self.program, self.first_setting)
+        with usual_settings(), in_precision(self.precision):
+            return run_shapes(self.program, self.first_setting)
 
     @property
     def result_bytes(self) -> int:
@@ -98,6 +112,14 @@ def by_variable(results: dict[str, Any]) -> dict[str, Any]:
 
 @usual_settings()
 def make_plans(
+    env: Environment, learners: Any, strategies: Any, *, precision: Any = None, **options: Any
+) -> list[Plan]:
+    """Every learner with every strategy. Bad input raises a ValueError before anything compiles."""
+    with in_precision(checked_precision(precision)):
+        return _make_plans(env, learners, strategies, **options)
+
+
+def _make_plans(
     env: Environment,
     learners: Any,
     strategies: Any,
@@ -107,7 +129,6 @@ def make_plans(
     record: Iterable[str] = (),
     bin: int = 1,
 ) -> list[Plan]:
-    """Every learner with every strategy. Bad input raises a ValueError before anything compiles."""
     setups = {
         (first, second): checked_setup(env, learner, strategy, axes=True)
         for first, learner in labelled("learner", learners).items()
@@ -118,52 +139,22 @@ def make_plans(
             "a sweep cannot be traced: use train_grid under jit, mean_return under grad"
         )
     numbers, program = seed_numbers(seeds), Training.checked(env, episodes, bin, record)
+    shared = current_precision(), on_its_own(env).code, origin_of(env)
     plans = [
-        Plan(setup, numbers, program, labels, position)
+        Plan(setup, numbers, program, labels, position, *shared)
         for position, (labels, setup) in enumerate(setups.items())
     ]
     if (runs := sum(plan.runs for plan in plans)) > MAX_RUNS:
-        raise ValueError(
+        raise Refusal(
             f"{runs:,} runs are past the limit of {MAX_RUNS:,}: use fewer seeds or values"
         )
     for plan in plans:
+        check_stall(plan.setup, program.budget)
         if taken := _RESERVED.intersection(plan.axes) - {"epsilon"}:
-            raise ValueError(
-                f"{min(taken)} cannot be an axis, since results use that name: rename it"
-            )
+            raise Refusal(f"{min(taken)} cannot be an axis, since results use that name: rename it")
     if not is_built_in(type(env)):
         check_environment(env)
     for strategy in labelled("strategy", strategies).values():
         if not is_built_in(type(strategy)):
             check_strategy(strategy, env)
     return plans
-
-
-def labelled(kind: str, entries: Any) -> dict[str, Any]:
-    """One entry, a list of them, or a mapping from labels to them, as such a mapping."""
-    if isinstance(entries, Mapping):
-        pairs = list(entries.items())
-    else:
-        listed = entries if isinstance(entries, list | tuple) else [entries]
-        pairs = [(snake_name(type(entry)), entry) for entry in listed]
-    check_labels(kind, [label for label, _ in pairs])
-    return dict(pairs)
-
-
-def check_labels(kind: str, labels: list[str]) -> None:
-    if not labels:
-        raise ValueError(f"give at least one {kind}")
-    seen: dict[str, str] = {}
-    for label in labels:
-        if not isinstance(label, str) or not label.strip():
-            raise ValueError(f"the label of a {kind} must be text, got {label!r}")
-        if (folder := folder_name(label).casefold()) in seen:
-            raise ValueError(
-                f"{kind} {label!r} cannot be told from {seen[folder]!r}: give each its own label"
-            )
-        seen[folder] = label
-
-
-def folder_name(label: str) -> str:
-    """The label, less what a file system or Zarr would misread."""
-    return re.sub(r'[\x00-\x1f/\\:*?"<>|]|^[. ]|[. ]$', "_", label[:60])

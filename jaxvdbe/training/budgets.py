@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxvdbe.core.checks import whole_number
+from jaxvdbe.core.errors import Refusal
 from jaxvdbe.envs.base import Environment
 from jaxvdbe.training.turns import State
 
@@ -34,13 +35,13 @@ class Episodes:
         """Raises a ValueError that names the field for a run past the limits."""
         episodes = whole_number("episodes", episodes)
         if episodes * env.max_steps > MAX_RUN_STEPS:
-            raise ValueError(
+            raise Refusal(
                 f"episodes × max_steps = {episodes:,} × {env.max_steps:,} is past the limit of "
                 f"{MAX_RUN_STEPS:,} steps in one run: lower one of them"
             )
         budget = cls(episodes, min(whole_number("bin", bin), episodes))
         if budget.bins > MAX_POINTS:
-            raise ValueError(
+            raise Refusal(
                 f"episodes = {episodes:,} is past the limit of {MAX_POINTS:,} points on a curve: "
                 "average them with bin"
             )

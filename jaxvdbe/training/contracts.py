@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from jaxvdbe.core.errors import Refusal
 from jaxvdbe.core.noise import Noise
 from jaxvdbe.core.settings import is_key
 from jaxvdbe.core.transition import Lesson, Transition, View
@@ -13,7 +14,7 @@ from jaxvdbe.envs.base import Environment
 from jaxvdbe.strategies import Strategy
 
 
-class ContractError(ValueError):
+class ContractError(Refusal):
     """A user's class does not do what its base class asks."""
 
 
@@ -80,9 +81,10 @@ def _pure_shapes(where: str, function: Callable[..., Any], *arguments: Any) -> A
         shapes = jax.eval_shape(lambda *xs: function(*xs), *arguments)
     except Exception as error:
         first_line = str(error).partition("\n")[0]
-        raise ContractError(
-            f"{where} fails under jax.jit, with {type(error).__name__}: {first_line}"
-        ) from error
+        fault = f"{where} fails under jax.jit, with {type(error).__name__}: {first_line}"
+        # Python's `if` on an array breaks the contract. Anything else is a bug, with a traceback.
+        is_refusal = isinstance(error, Refusal | jax.errors.JAXTypeError)
+        raise ContractError(fault) from None if is_refusal else error
     if first.as_text() != second.as_text():
         raise ContractError(
             f"{where} is not pure: jit would freeze its random numbers or its state"

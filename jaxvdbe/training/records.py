@@ -10,6 +10,7 @@ from jax import Array, lax
 
 from jaxvdbe.core import rows
 from jaxvdbe.core.checks import choose
+from jaxvdbe.core.errors import Refusal
 from jaxvdbe.core.setup import Setup
 from jaxvdbe.core.transition import View
 from jaxvdbe.envs.base import Environment
@@ -37,7 +38,8 @@ class Ending(NamedTuple):
         def in_one(state: Array) -> Array:
             return function(view_of(self.setup, self.state.values, state, self.state.episode))
 
-        return lax.map(in_one, jnp.arange(self.setup.env.states, dtype=jnp.int32))
+        with self.setup.tracing():
+            return lax.map(in_one, jnp.arange(self.setup.env.states, dtype=jnp.int32))
 
 
 @dataclass(frozen=True)
@@ -136,7 +138,7 @@ RECORDS: dict[str, Record] = {
 def checked_records(env: Environment, record: Iterable[str]) -> tuple[Record, ...]:
     """The records that one name or a list of them asks for, each once and in a fixed order."""
     if not isinstance(record, Iterable):
-        raise ValueError(f"record must be a list of names from {tuple(RECORDS)}, got {record!r}")
+        raise Refusal(f"record must be a list of names from {tuple(RECORDS)}, got {record!r}")
     names = [record] if isinstance(record, str) else record
     wanted = {choose(name, RECORDS, "record") for name in names}
     for name in wanted:

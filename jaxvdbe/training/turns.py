@@ -44,13 +44,19 @@ class Report(NamedTuple):
 
 def before_first_turn(setup: Setup, words: Words) -> State:
     zero = jnp.int32(0)
-    values, memory = agent.initial_tables(setup)
-    inner = agent.with_fixed_types(setup.env.init(Draws(words, -1, 0).of("env")))
+    with setup.tracing():
+        values, memory = agent.initial_tables(setup)
+        inner = agent.with_fixed_types(setup.env.init(Draws(words, -1, 0).of("env")))
     return State(values, memory, inner, zero, zero, zero, zero, jnp.bool(True), words)
 
 
 def turn(setup: Setup, state: State) -> tuple[State, Report]:
     """Execute the action or reset, learn if that was a step, and draw the next action."""
+    with setup.tracing():
+        return _turn(setup, state)
+
+
+def _turn(setup: Setup, state: State) -> tuple[State, Report]:
     env, stepped = setup.env, ~state.ended
     age = jnp.where(stepped, state.age + 1, 0)
     draws = Draws(state.words, state.episode, age)

@@ -9,6 +9,7 @@ import pytest
 from support import FOREST, FOREST_REWARDS, ROOT, command
 
 import jaxvdbe as vd
+from jaxvdbe.cli import gallery
 from jaxvdbe.sweeps.describe import settings
 from jaxvdbe.sweeps.files import sweep_file
 
@@ -104,6 +105,12 @@ def test_a_bad_file_is_refused_with_the_cause(write, old, new, message):
         described(write(CLEAN.replace(old, new)))
 
 
+def test_a_file_can_ask_for_float64(write):
+    assert described(write('precision = "float64"\n' + CLEAN))[0]["precision"] == "float64"
+    with pytest.raises(ValueError, match="unknown precision 'half'"):
+        described(write('precision = "half"\n' + CLEAN))
+
+
 def test_files_in_other_encodings_or_too_large_are_refused(write):
     for content, message in (CLEAN.encode("utf-16"), "not UTF-8"), (b" " * 2**25, "past the limit"):
         with pytest.raises(ValueError, match=message):
@@ -115,11 +122,14 @@ def test_files_in_other_encodings_or_too_large_are_refused(write):
     [
         ('gymnasium = "FrozenLake-v1"\nmap_name = "8x8"', "{ aggregate = [2, 4] }", 64),
         ('arrays = "forest.npz"\nmax_steps = 9', '"phi.npy"', 3),
+        ('table = "walk.csv"\nmax_steps = 9\nend_states = ["b"]', '"one_hot"', 2),
+        ('map = "maps/maze.txt"\nlegend = { "#" = "H" }', '"one_hot"', 6),
         ('name = "Testbed"\narms = 3', '"one-hot"', 1),
     ],
 )
 def test_every_source_of_tasks_and_features(write, tmp_path, environment, features, states):
     np.savez(tmp_path / "forest.npz", transitions=FOREST, rewards=FOREST_REWARDS)
+    (tmp_path / "walk.csv").write_text("state,action,next_state,reward\na,go,b,1\n")
     np.save(tmp_path / "phi.npy", np.ones((3, 2)))
     text = CLEAN.replace('map = "maps/maze.txt"\nstep_reward = -1', environment)
     text = text.replace(
@@ -154,6 +164,37 @@ def test_a_refusal_is_one_line_and_writes_nothing(write, tmp_path):
         done = command(*arguments, "--out", tmp_path / "out")
         assert done.returncode == 2 and done.stderr.startswith("Error: ")
         assert done.stderr.count("\n") == 1 and not (tmp_path / "out").exists()
+
+
+BUGS = {
+    "in a method": "class Own(vd.Greedy):\n  def update(self, *_): return int('x')",
+    "in a learner": "class Own(vd.Sarsa):\n  def bootstrap(self, _): return int('x')",
+    "at import": "int('x')",
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("where", BUGS)
+def test_a_bug_shows_its_traceback(write, tmp_path, where):
+    (tmp_path / "buggy.py").write_text(f"import jaxvdbe as vd\n{BUGS[where]}")
+    replaced = '"q_learning"' if where == "in a learner" else '"greedy"'
+    done = command("run", write(CLEAN.replace(replaced, '"buggy:Own"')), "--out", tmp_path / "s")
+    assert done.returncode == 1 and "Traceback" in done.stderr and "buggy.py" in done.stderr
+
+
+@pytest.mark.slow
+def test_plots_of_runs_that_all_diverged_say_so(write, tmp_path):
+    text = CLEAN.replace('"q_learning"', '"linear_q_learning"\nfeatures = "one_hot"')
+    text = text.replace('"greedy"', '"epsilon_greedy"\nepsilon = 1')
+    store = tmp_path / "s"
+    assert (
+        command("run", write(text.replace("0.5, 1.0", "50, 500")), "--out", store).returncode == 0
+    )
+    figures = dict(gallery.draw_all(store, None, 1))
+    assert len(figures) > 10
+    for name, figure in figures.items():
+        figure.savefig(io.BytesIO(), dpi=20)
+        assert "All runs diverged" in [text.get_text() for text in figure.axes[0].texts], name
 
 
 def test_help_imports_nothing_heavy():

@@ -50,7 +50,7 @@ def lower_for_cuda(monkeypatch):
 def test_a_sweeps_program_lowers_for_cuda(learner, strategy, lower_for_cuda):
     (plan,) = make_plans(ENV, *make(learner, strategy), episodes=9, seeds=1000, record=RECORDS)
     tile = tile_for(plan, XLA, GPU, 4, streamed=False)
-    piece = worker.Piece(plan.program, XLA.backend, plan.select(range(plan.runs)), tile, False)
+    piece = worker.Piece(plan.program, XLA.backend, plan.select(range(plan.runs)), tile, "float32")
     queue = jax.eval_shape(lambda: empty_queue(plan.shapes, *tile))
     program = functools.partial(worker.work_slice, plan.program, XLA.backend)
     assert "tensor<1000x9xf32>" in lower_for_cuda(program, queue, *worker.arguments(piece), 1)
@@ -82,7 +82,10 @@ def test_tiles_follow_the_devices_memory():
     assert tile(cliff, 10**6) == Tile(10**6, 10**6)
     assert tile(cliff, 2 * 10**6) == Tile(500_000, 500_000)
     assert 20_000 < tile(cliff, 10**6, memory=2**30).lanes < 2**30 / 4 / 4000
-    assert tile(vd.envs.gridworld("S" + "." * 99_999), 10**5, memory=2**40).lanes * 400_000 < 2**31
+    assert (
+        tile(vd.envs.gridworld("S" + "." * 99_998 + "G"), 10**5, memory=2**40).lanes * 400_000
+        < 2**31
+    )
 
 
 @pytest.mark.slow

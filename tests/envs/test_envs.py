@@ -10,8 +10,8 @@ from scipy import sparse, stats
 from support import FOREST, FOREST_REWARDS, KEY, assert_frequencies, assert_mean_is
 
 import jaxvdbe as vd
+from jaxvdbe.core.hashing import hash_of_arrays
 from jaxvdbe.envs import from_arrays, from_gymnasium, from_npz, gridworld
-from jaxvdbe.sweeps.describe import fingerprint
 
 DRAWS = 3000
 
@@ -67,7 +67,9 @@ def test_outcomes_that_share_a_successor():
 
 
 def test_the_built_in_grids_are_gymnasiums():
-    assert fingerprint(vd.envs.cliff_walking()) == fingerprint(from_gymnasium("CliffWalking-v1"))
+    assert hash_of_arrays(vd.envs.cliff_walking()) == hash_of_arrays(
+        from_gymnasium("CliffWalking-v1")
+    )
     own, lake = gridworld("SFFF\nFHFH\nFFFH\nHFFG", slip=2 / 3), from_gymnasium("FrozenLake-v1")
     for pair in np.ndindex(16, 4):
         assert outcomes(own, *pair) == pytest.approx(outcomes(lake, *pair))
@@ -96,8 +98,8 @@ def lake():
     ("make", "message"),
     [
         (lambda: from_gymnasium("Taxi-v4", fickle_passenger=True), "does not describe step"),
-        (lambda: from_gymnasium(wrappers.TransformReward(lake(), abs)), "does not describe step"),
-        (lambda: from_gymnasium(wrappers.TransformAction(lake(), abs, None)), "TransformAction"),
+        (lambda: from_gymnasium(wrappers.TransformReward(lake(), np.exp)), "not describe step"),
+        (lambda: from_gymnasium(wrappers.TransformAction(lake(), bool, None)), "TransformAction"),
         (lambda: from_gymnasium(wrappers.FlattenObservation(lake())), "FlattenObservation"),
         (lambda: from_gymnasium("Blackjack-v1"), "no transition table"),
         (lambda: from_gymnasium("Taxi-v3"), "Taxi-v4"),
@@ -146,9 +148,9 @@ def test_every_layout_gives_the_same_task(tmp_path):
         from_arrays(*([sparse.csr_matrix(x) for x in xs] for xs in (FOREST, full)), max_steps=5),
         from_npz(tmp_path / "forest.npz"),
     ]
-    assert len(set(map(fingerprint, same))) == 1
+    assert len(set(map(hash_of_arrays, same))) == 1
     by_state = (from_arrays(FOREST, r, max_steps=5) for r in ([1, 2, 3], [[1, 1], [2, 2], [3, 3]]))
-    assert len(set(map(fingerprint, by_state))) == 1
+    assert len(set(map(hash_of_arrays, by_state))) == 1
 
 
 def test_a_file_with_a_pickle_is_refused(tmp_path):
@@ -159,7 +161,9 @@ def test_a_file_with_a_pickle_is_refused(tmp_path):
 
 def test_a_map_with_all_its_letters():
     assert outcomes(gridworld("SFF\nFHG"), 2, 1) == {(5, 1, True): 1}
-    env = gridworld("\ufeff. s #\r\nh c g \r\n\r\n", step_reward=-1, hole_reward=-5)
+    env = gridworld(
+        "\ufeff. s #\r\nh c g \r\n\r\n", step_reward=-1, hole_reward=-5, needs_goal=False
+    )
     assert outcomes(env, 1, 2) == {(1, -1, False): 1}
     assert outcomes(env, 1, 1) == {(1, -100, False): 1}
     assert outcomes(env, 0, 1) == {(3, -5, True): 1}

@@ -9,6 +9,7 @@ from support import FOREST, FOREST_REWARDS, arms, assert_mean_is, rough_task
 
 import jaxvdbe as vd
 from jaxvdbe.envs import from_arrays, from_gymnasium, gridworld
+from jaxvdbe.exact.horizon import optimum_within
 
 
 def deterministic(successors, rewards, **options):
@@ -75,7 +76,9 @@ def test_optimal_values_are_the_best_of_all_policies(seed, gamma):
         np.linalg.solve(np.eye(3) - gamma * p[states, policy, :3], r[states, policy])
         for policy in itertools.product(range(2), repeat=3)
     ]
-    found = vd.optimal_values(from_arrays(p, r, max_steps=1, end_states=[3]), gamma)
+    found = vd.optimal_values(
+        from_arrays(p, r, max_steps=1, end_states=[3], pay_end_states=False), gamma
+    )
     assert found[:3] == pytest.approx(np.max(each, 0), abs=1e-9)
 
 
@@ -128,3 +131,49 @@ def test_a_sweep_records_the_exact_return_of_the_greedy_policy():
 def test_one_reward_does_not_save_a_doomed_state():
     env = deterministic([[3], [2], [2], [3]], [1, 5, -1, 0], end_states=[3])
     assert vd.optimal_values(env, 1).tolist() == [1, -np.inf, -np.inf, 0]
+
+
+def induction(env):
+    values = np.zeros(env.states)
+    for _ in range(env.max_steps):
+        ahead = env.reward + np.where(env.terminates, 0, values[env.successor])
+        values = (env.probability * ahead).sum(-1).max(1)
+    return values[0]
+
+
+@given(st.integers(0, 10**6), st.sampled_from([0, 0.01, 0.5]))
+def test_skipping_cycles_gives_what_every_step_would(seed, noise):
+    """Sparse random tasks have periods, traps, and gains that differ between their parts."""
+    rng = np.random.default_rng(seed)
+    first, second = np.eye(6)[rng.integers(6, size=(2, 6, 2))]
+    rewards = rng.normal(size=(6, 2)) * rng.choice([0, 0.01, 1, 30], (6, 2))
+    options = {"max_steps": int(rng.integers(600, 700)), "pay_end_states": False}
+    env = from_arrays((1 - noise) * first + noise * second, rewards, end_states=[5], **options)
+    assert vd.optimal_return(env) == pytest.approx(induction(env), rel=1e-10, abs=1e-10)
+
+
+def test_a_long_episode_needs_few_rounds_and_a_late_gain_is_not_missed():
+    ring = deterministic([[1], [2], [0]], [1, 0, 0]).replace(max_steps=10**8)
+    assert optimum_within(ring, 1000) == 33_333_334
+    late = deterministic([[0, 1], [1, 1]], [[1, -2000], [2, 2]]).replace(max_steps=10**8)
+    assert optimum_within(late, 1000) is None
+    assert optimum_within(late, 10_000) == 2 * (10**8 - 1) - 2000
+
+
+def test_a_million_steps_do_not_drift():
+    thirds = from_arrays(np.full((1, 3, 3), 1 / 3), [0.1, 0.2, 0.4], max_steps=10**6)
+    wanted = 0.1 + (10**6 - 1) * 0.7 / 3
+    assert vd.expected_return(thirds, np.zeros(3, int)) == pytest.approx(wanted, 1e-6)
+    rounded = vd.expected_return(arms(0.1, 0.2, 0.4, max_steps=10**6), [[0.33] * 3])
+    assert rounded == pytest.approx(10**6 * 0.7 / 3, 1e-6)
+
+
+def test_only_the_rows_that_a_policy_acts_by_must_be_distributions():
+    env, value = gridworld("S.G"), jax.jit(vd.expected_return)
+    for last in 0, np.nan:
+        policy = np.array([[0, 0, 1, 0], [0, 0, 1, 0], [last] * 4], float)
+        assert vd.expected_return(env, policy) == value(env, policy) == 1
+    with pytest.raises(ValueError, match="state 1 is no distribution"):
+        vd.expected_return(env, np.array([2, 4, -1]))
+    assert np.isnan(value(env, np.array([2, 4, 0]))) and np.isnan(value(env, 2 * policy))
+    assert np.isnan(value(env.replace(probability=2 * env.probability), policy))

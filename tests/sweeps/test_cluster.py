@@ -73,6 +73,22 @@ def test_a_cluster_gives_the_local_bits_even_when_a_worker_is_killed(file, tmp_p
 
 
 @pytest.mark.slow
+def test_losing_the_scheduler_is_one_message_and_the_store_goes_on(file, tmp_path):
+    local = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path / "dask"}
+    store = tmp_path / "s"
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **local) as cluster:
+        words = [*COMMAND, "run", file, "--out", store, "--scheduler", cluster.scheduler_address]
+        run = subprocess.Popen(words, stderr=subprocess.PIPE, text=True)
+        while not list(store.glob("*/*/steps/*[0-9]")):
+            assert run.poll() is None
+            time.sleep(0.005)
+    with run:
+        message = run.communicate(timeout=120)[1]
+    assert run.returncode == 1 and message.count("\n") == 1 and "were lost" in message
+    assert command("run", file, "--out", store).returncode == 0
+
+
+@pytest.mark.slow
 def test_an_unreachable_scheduler(file, tmp_path):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

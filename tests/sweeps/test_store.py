@@ -1,20 +1,26 @@
-import json
+import errno
+import fcntl
 import os
+import pickle
+import platform
 import shutil
 import signal
 import subprocess
 import time
 import warnings
+from pathlib import Path
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 import pytest
 import xarray as xr
-from support import COMMAND, KEY, ROOT, command, files_in, rough_task
+from support import COMMAND, KEY, command, files_in, rough_task
 
 import jaxvdbe as vd
+from jaxvdbe.cli import gallery
 from jaxvdbe.engine.cuda import cards
+from jaxvdbe.sweeps import hardware
 from jaxvdbe.sweeps.store import group
 
 LONG = """
@@ -54,18 +60,9 @@ def test_plain_xarray_reads_what_a_sweep_in_memory_gives(tmp_path, small_chunks)
     for found in stored, tree["q_learning/vdbe"].to_dataset():
         xr.testing.assert_identical(found, wanted)
         assert dict(found.dtypes) == dict(wanted.dtypes)
-    assert tree.attrs["jaxvdbe_format"] == 1
+    assert tree.attrs["jaxvdbe_format"] == 2
     assert tree.attrs["provenance"].keys() == {"jaxvdbe", "jax", "jaxlib", "device"}
     assert tree.attrs["sweeps"]["q_learning/vdbe"]["strategy"]["sigma"] == [0.1, 1, 10]
-
-
-def test_a_store_of_format_1_opens_whole(tmp_path):
-    shutil.unpack_archive(ROOT / "tests/data/format_1.zip", tmp_path)
-    result = vd.open_store(tmp_path)["q_learning/epsilon_greedy"].to_dataset()
-    assert set(result.data_vars) == {*vd.Run._fields, "final_epsilon"} - {"epsilon"}
-    assert (result.lengths.sum("episode") == result.steps).all()
-    table = vd.stats.summary(tmp_path)
-    assert table[table.window == "greedy"]["mean"].tolist() == [1, 1]
 
 
 def test_going_on_repeats_nothing_that_was_finished(tmp_path, small_chunks, monkeypatch):
@@ -123,27 +120,14 @@ def test_an_edit_of_a_users_class_makes_a_different_sweep(tmp_path):
 
 
 def test_an_unfinished_store_of_another_jax_is_refused(tmp_path, small_chunks, monkeypatch):
-    with pytest.raises(KeyboardInterrupt):
-        interrupt_at(monkeypatch, 1)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setitem(hardware._VERSIONS, "jax", "0.1")
+        interrupt_at(patch, 1)
         vd.sweep(*ARGUMENTS, **OPTIONS, out=tmp_path)
-    manifest = json.loads((tmp_path / ".zattrs").read_text())
-    manifest["provenance"]["jax"] = "0.1"
-    (tmp_path / ".zattrs").write_text(json.dumps(manifest))
+    before = files_in(tmp_path)
     with pytest.raises(ValueError, match=r"begun elsewhere \(jax is 0.1"):
         vd.sweep(*ARGUMENTS, **OPTIONS, out=tmp_path)
-
-
-def test_an_unfinished_store_that_names_no_back_end_goes_on_on_xla(
-    tmp_path, small_chunks, monkeypatch
-):
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        interrupt_at(patch, 1)
-        vd.sweep(*ARGUMENTS, **OPTIONS, out=tmp_path, backend="xla")
-    manifest = json.loads((tmp_path / ".zattrs").read_text())
-    del manifest["backend"]
-    (tmp_path / ".zattrs").write_text(json.dumps(manifest))
-    result = vd.sweep(*ARGUMENTS, **OPTIONS, out=tmp_path)
-    xr.testing.assert_equal(result, vd.sweep(*ARGUMENTS, **OPTIONS, backend="xla"))
+    assert files_in(tmp_path) == before
 
 
 @pytest.mark.slow
@@ -192,6 +176,87 @@ def test_a_path_is_not_read_as_a_url(tmp_path):
     for seeds, name in enumerate(["run", "run#2", "run?3", "a::b"], 1):
         result = vd.sweep(*ARGUMENTS, **OPTIONS | {"seeds": 48 + seeds}, out=tmp_path / name)
         assert result.sizes["seed"] == 48 + seeds
+
+
+def test_a_result_never_changes_under_its_reader(tmp_path, monkeypatch):
+    def stored(sigma):
+        return vd.sweep(*ARGUMENTS[:2], vd.VDBE([0.1, 1, sigma]), **OPTIONS, out="r.zarr")
+
+    for name in "ab":
+        (tmp_path / name).mkdir()
+    monkeypatch.chdir(tmp_path / "a")
+    first, wanted = stored(10), vd.sweep(*ARGUMENTS, **OPTIONS)
+    monkeypatch.chdir(tmp_path / "b")
+    second = stored(0.01)
+    for reader in first, pickle.loads(pickle.dumps(first)):
+        xr.testing.assert_identical(reader, wanted)
+    shutil.rmtree("r.zarr")
+    with pytest.raises(ValueError, match=r"b/r\.zarr .* deleted or replaced"):
+        vd.stats.summary(second)
+    stored(10)
+    with pytest.raises(ValueError, match=r"b/r\.zarr .* deleted or replaced"):
+        second.returns.mean()
+
+
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+def test_what_a_store_gives_can_be_saved_again(tmp_path):
+    result = vd.sweep(*ARGUMENTS, **OPTIONS, out=tmp_path / "s").isel(seed=slice(3, 20))
+    result.to_zarr(tmp_path / "copy")
+    xr.testing.assert_identical(xr.open_zarr(tmp_path / "copy", chunks=None), result)
+
+
+def test_a_home_folder_and_a_file_url_work_and_other_urls_are_refused(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    for out in "~/a", (tmp_path / "home/b c").as_uri():
+        vd.sweep(*ARGUMENTS, **OPTIONS, out=out)
+        assert vd.open_store(out).leaves[0].sizes["seed"] == 50
+    for out in "s3://bucket/a", Path("gs://bucket/a"), "cache::s3://bucket/a", "file://host/a":
+        with pytest.raises(ValueError, match="is a URL"):
+            vd.sweep(*ARGUMENTS, **OPTIONS, out=out)
+    assert sorted(map(str, Path().glob("*/*"))) == ["home/a", "home/b c"]
+
+
+@pytest.mark.parametrize("label", ["x.partial", "aux", "NUL.txt", "zarr.json", "学" * 45])
+def test_odd_labels_beside_a_file_browsers_own_file(tmp_path, label):
+    (tmp_path / ".DS_Store").write_bytes(b"\0")
+    arguments = ARGUMENTS[0], {label: ARGUMENTS[1]}, {label: ARGUMENTS[2]}
+    vd.study(*arguments, **OPTIONS, out=tmp_path)
+    (tmp_path / ".zmetadata").unlink()
+    vd.study(*arguments, **OPTIONS, out=tmp_path)
+    assert xr.open_datatree(tmp_path, engine="zarr").leaves[0].attrs["strategy"] == label
+    assert not {path.name.lower().split(".")[0] for path in tmp_path.rglob("*")} & {"aux", "nul"}
+    assert len(gallery._stem(vd.open_store(tmp_path).leaves[0]).encode()) < 200
+
+
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK])
+def test_a_file_system_without_locks(tmp_path, monkeypatch, code):
+    def flock(*_):
+        raise OSError(code, os.strerror(code))
+
+    def second_writer(*_):
+        patch.undo()
+        with pytest.raises(ValueError, match=r"another process.* delete ") as refusal:
+            vd.sweep(*ARGUMENTS, **OPTIONS, out=tmp_path)
+        assert Path(str(refusal.value).rpartition("delete ")[2]).exists()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(fcntl, "flock", flock)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(group.GroupSink, "put", second_writer)
+        vd.sweep(*ARGUMENTS, **OPTIONS, out=tmp_path)
+    assert vd.sweep(*ARGUMENTS, **OPTIONS, out=tmp_path).steps.min() >= 10
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the flag is for that kind of CPU")
+def test_a_cpu_with_other_arithmetic_does_not_go_on_with_a_store(tmp_path):
+    (tmp_path / "short.toml").write_text(LONG.replace("9000", "9"))
+    run = "run", tmp_path / "short.toml", "--out", tmp_path / "s"
+    assert command(*run).returncode == 0
+    next((tmp_path / "s").glob("*/*/returns/0*")).unlink()
+    older = command(*run, env=os.environ | {"XLA_FLAGS": "--xla_cpu_max_isa=SSE4_2"})
+    assert older.returncode == 2 and "begun elsewhere (device is cpu" in older.stderr
 
 
 def wait_until(condition, process):

@@ -11,6 +11,7 @@ from jaxvdbe.analysis.estimates import with_interval
 from jaxvdbe.analysis.plots import style
 from jaxvdbe.analysis.results import Results, bin_sizes, over_seeds, pairs
 from jaxvdbe.analysis.stats import optimum_of
+from jaxvdbe.core.errors import Refusal
 from jaxvdbe.envs.base import Environment
 
 _CLEAR_BANDS = 10
@@ -32,9 +33,10 @@ def learning_curves(
     line, if the results know it, or a given number. Past 30 settings, 30 are shown.
     """
     found = pairs(results)
-    level = found[0].attrs.get("optimal_return") if optimum is True else optimum
-    level = None if level is False else level
-    return _draw(found, ax, "returns", "Return per episode", smooth, confidence, level)
+    levels = style.optima(found) if optimum is True else {}
+    if not isinstance(optimum, bool | None):
+        levels = {f"optimum, {optimum:.4g}": optimum}
+    return _draw(found, ax, "returns", "Return per episode", smooth, confidence, levels)
 
 
 def exploration(
@@ -43,10 +45,8 @@ def exploration(
     """The mean exploration rate of each episode."""
     found = pairs(results)
     if not all("exploration" in pair for pair in found):
-        raise ValueError(
-            'these results have no exploration rates: sweep with record=["exploration"]'
-        )
-    ax = _draw(found, ax, "exploration", "Exploration rate", smooth, confidence)
+        raise Refusal('these results have no exploration rates: sweep with record=["exploration"]')
+    ax = _draw(found, ax, "exploration", "Exploration rate", smooth, confidence, {})
     ax.set_ylim(-0.02, 1.02)
     return ax
 
@@ -58,14 +58,13 @@ def regret(
     env: Environment | None = None,
     confidence: float = 0.95,
 ) -> Axes:
-    """The cumulative regret against the task's optimal return."""
-    found = pairs(results)
-    best = optimum_of(found[0], env)
+    """The cumulative regret against the optimal return of each result's own task."""
+    found = [pair.assign_attrs(optimal_return=optimum_of(pair, env)) for pair in pairs(results)]
 
-    def accumulated(returns: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        return ((best - returns) * sizes).cumsum(-1)
+    def accumulated(returns: np.ndarray, runs: xr.Dataset) -> np.ndarray:
+        return ((runs.attrs["optimal_return"] - returns) * bin_sizes(runs)).cumsum(-1)
 
-    return _draw(found, ax, "returns", "Cumulative regret", 1, confidence, None, accumulated)
+    return _draw(found, ax, "returns", "Cumulative regret", 1, confidence, {}, accumulated)
 
 
 def _draw(
@@ -75,8 +74,8 @@ def _draw(
     quantity: str,
     smooth: int,
     confidence: float,
-    optimum: float | None = None,
-    transform: Callable[[np.ndarray, np.ndarray], np.ndarray] = lambda values, sizes: values,
+    optima: dict[str, float],
+    transform: Callable[[np.ndarray, xr.Dataset], np.ndarray] = lambda values, runs: values,
 ) -> Axes:
     ax, lines = style.axes_or_new(ax), []
     settings, total = style.some_settings(found)
@@ -87,7 +86,8 @@ def _draw(
         marker = "o" if len(x) == 1 else None
         lines += ax.plot(x, band.mean, linewidth=1.2, marker=marker, label=label, gid=label, **look)
         bands += [(x, band, look["color"])] if (band.n > 1).any() else []
-    lines += style.add_optimum(ax, optimum)
+    style.note_divergence(ax, found)
+    lines += style.add_optima(ax, optima)
     if many := len(settings) > _CLEAR_BANDS:  # Then the lines set the scale, and bands fade.
         ax.set_ylim(ax.get_ylim())
     for x, band, colour in bands:
@@ -110,5 +110,5 @@ def _curve(
     def averaged(values: np.ndarray) -> np.ndarray:
         return np.add.reduceat(values * sizes, starts, axis=-1) / np.add.reduceat(sizes, starts)
 
-    moments = over_seeds(runs, variable, lambda values: averaged(transform(values, sizes)))
+    moments = over_seeds(runs, variable, lambda values: averaged(transform(values, runs)))
     return averaged(runs.episode.values + (sizes + 1) / 2), with_interval(*moments, confidence)

@@ -10,6 +10,7 @@ from matplotlib.colors import ListedColormap
 from jaxvdbe.analysis.plots import style
 from jaxvdbe.analysis.results import Results, over_seeds, pairs, swept_axes
 from jaxvdbe.core.checks import choose
+from jaxvdbe.core.errors import Refusal
 from jaxvdbe.envs.base import Environment, Layout
 
 _LETTERS = "FSGHC#"
@@ -23,7 +24,7 @@ _MOST_LETTERS, _MOST_ARROWS = 1000, 2500
 def task(env: Environment, ax: Axes | None = None) -> Axes:
     """The map of a grid task."""
     if env.layout is None:
-        raise ValueError("this task is not a grid")
+        raise Refusal("this task is not a grid")
     ax = style.axes_or_new(ax, _size(env.layout))
     _draw_cells(ax, env.layout, _LETTERS)
     return ax
@@ -47,12 +48,12 @@ def grid(
     pair, *more = pairs(results)
     show = choose(show, ("value", "epsilon"), "show")
     if more or swept_axes(pair):
-        raise ValueError("a grid shows one setting: select it with .sel")
+        raise Refusal("a grid shows one setting: select it with .sel")
     if "layout" not in pair.attrs:
-        raise ValueError("these results are not of a grid task")
+        raise Refusal("these results are not of a grid task")
     variable = "q" if show == "value" else "final_epsilon"
     if variable not in pair or (path and "q" not in pair):
-        raise ValueError('these results have no final tables: sweep with record=["q", "epsilon"]')
+        raise Refusal('these results have no final tables: sweep with record=["q", "epsilon"]')
     layout = Layout(*json.loads(pair.attrs["layout"]).values())
     letters = np.array([list(row) for row in layout.rows])
     free = np.isin(letters, ["F", "S"])
@@ -65,7 +66,8 @@ def grid(
     if colorbar:
         label = "max Q(s, a)" if show == "value" else "ε(s)"
         ax.figure.colorbar(image, cax=ax.inset_axes((1.02, 0, 0.03, 1)), label=label)
-    if "q" in pair:
+    style.note_divergence(ax, [pair])
+    if "q" in pair and not pair.diverged.values.all():
         q = over_seeds(pair, "q")[1].reshape(*free.shape, -1)
         if arrows and free.size <= _MOST_ARROWS:
             _draw_arrows(ax, layout, q, free)

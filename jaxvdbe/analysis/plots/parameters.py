@@ -11,6 +11,7 @@ from jaxvdbe.analysis.estimates import estimate
 from jaxvdbe.analysis.plots import style
 from jaxvdbe.analysis.results import Results, axes_of, pairs, scores, swept_axes
 from jaxvdbe.core.checks import choose
+from jaxvdbe.core.errors import Refusal
 
 _MOST_TICKS = 12
 _MOST_NUMBERS = 64
@@ -32,7 +33,7 @@ def sensitivity(
     found, lines = pairs(results), []
     known = {axis: None for pair in found for axis in swept_axes(pair)}
     if not known:
-        raise ValueError("a sensitivity curve needs a parameter with several values")
+        raise Refusal("a sensitivity curve needs a parameter with several values")
     wanted = known if over is None else [choose(over, known, "axis")]
     along = [next((a for a in swept_axes(pair)[::-1] if a in wanted), None) for pair in found]
     settings, total = style.some_settings(found, along)
@@ -52,8 +53,13 @@ def sensitivity(
             ax.fill_between(x, band.low, band.high, color=look["color"], alpha=0.22, linewidth=0)
         else:
             lines.append(ax.axhline(band.mean, **look))
-    _scale(ax, np.concatenate([p[a].values for p, a in zip(found, along, strict=True) if a]))
-    lines += style.add_optimum(ax, found[0].attrs.get("optimal_return") if optimum else None)
+    swept = np.concatenate([p[a].values for p, a in zip(found, along, strict=True) if a])
+    # Settings whose runs all diverged have no point, and the axis must still span them.
+    ax.update_datalim([(swept.min(), 0), (swept.max(), 0)], updatey=False)
+    ax.autoscale(axis="x")
+    _scale(ax, swept)
+    style.note_divergence(ax, found)
+    lines += style.add_optima(ax, style.optima(found) if optimum else {})
     style.add_legend(ax, lines, total)
     style.dress(ax, ", ".join(symbols), _quantity(last))
     ax.set_title(style.title(found))
@@ -76,7 +82,7 @@ def heat_map(
     pair, *more = pairs(results)
     axes = swept_axes(pair)
     if more or len(axes) != 2:
-        raise ValueError(f"a heat map needs one pair with two axes, not {axes}: select with .sel")
+        raise Refusal(f"a heat map needs one pair with two axes, not {axes}: select with .sel")
     x, y = (name and choose(name, axes, "axis") for name in (x, y))
     y, x = axes[::-1] if x == axes[0] or y == axes[1] else axes
     figures, labels = estimate(scores(pair, last)[0]), {a: pair[a].values for a in axes_of(pair)}
@@ -101,6 +107,7 @@ def heat_map(
             )
             text = f"{value:.4g}" if abs(value) >= 1000 else f"{value:.3g}".replace("nan", "")
             ax.text(column, row, text, ha="center", va="center", color=colour, fontsize="x-small")
+    style.note_divergence(ax, [pair])
     rows, columns = np.nonzero(count.values < pair.sizes["seed"])
     if len(rows):
         ax.plot(columns + 0.3, rows + 0.3, "X", color="white", mec="black", label="runs diverged")

@@ -11,6 +11,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from jaxvdbe.analysis.results import axes_of, swept_axes
+from jaxvdbe.core.errors import Refusal
 
 OKABE_ITO = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"
 DASHES = "-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)), (0, (3, 1, 1, 1, 1, 1))
@@ -31,7 +32,7 @@ _NAMES = {
 
 def axes_or_new(ax: Axes | None, size: tuple[float, float] = (7.5, 4.5)) -> Axes:
     if not isinstance(ax, Axes | None):
-        raise ValueError(f"the second argument is Matplotlib axes, not {ax!r}: name other options")
+        raise Refusal(f"the second argument is Matplotlib axes, not {ax!r}: name other options")
     if ax is None:
         from matplotlib import pyplot
 
@@ -51,7 +52,11 @@ def display_name(label: str) -> str:
 def pair_names(found: Sequence[xr.Dataset]) -> list[str]:
     """What tells each pair from the others."""
     kinds = [k for k in ("learner", "strategy") if len({pair.attrs[k] for pair in found}) > 1]
-    return [", ".join(display_name(pair.attrs[kind]) for kind in kinds) for pair in found]
+    names = [", ".join(display_name(pair.attrs[kind]) for kind in kinds) for pair in found]
+    return [
+        line_label(name, pair.attrs["differences"], 0)
+        for name, pair in zip(names, found, strict=True)
+    ]
 
 
 def title(found: Sequence[xr.Dataset]) -> str:
@@ -112,17 +117,45 @@ def add_legend(ax: Axes, lines: list[Any], total: int) -> None:
         )
 
 
-def add_optimum(ax: Axes, optimum: float | None) -> list[Any]:
-    if optimum is None:
-        return []
-    line = ax.axhline(optimum, color="0.35", linewidth=0.8, linestyle=(0, (6, 3)), zorder=1)
-    line.set(label="optimum", gid=f"optimum, {optimum:.4g}")
-    return [line]
+def optima(found: Sequence[xr.Dataset]) -> dict[str, float]:
+    """The optimum of each task that knows it, by its label. It depends on the step limit."""
+    levels = {}
+    for pair in found:
+        if "optimal_return" in pair.attrs:
+            level, task = pair.attrs["optimal_return"], pair.attrs["differences"].get("task")
+            of = f" of {_named('task', task)}" if task else ""
+            limit = pair.attrs.get("max_steps")
+            steps = f" in {limit:,} step{'s' * (limit > 1)}" if limit else ""
+            levels[f"optimum{of}{steps}, {level:.4g}"] = level
+    return levels
+
+
+def add_optima(ax: Axes, levels: dict[str, float]) -> list[Any]:
+    lines = []
+    for number, (label, level) in enumerate(levels.items()):
+        dashes = (0, (6, 3, *[1, 3] * number))
+        lines.append(ax.axhline(level, color="0.35", linewidth=0.8, linestyle=dashes, zorder=1))
+        lines[-1].set(label="optimum", gid=label)
+    return lines
 
 
 def line_label(name: str, values: dict[str, Any], diverged: int) -> str:
-    parts = [name, *(f"{symbol(axis)} = {value:.4g}" for axis, value in values.items())]
+    parts = [name, *(_named(axis, value) for axis, value in values.items())]
     return ", ".join(filter(None, parts)) + (f" ({diverged:,} diverged)" if diverged else "")
+
+
+def _named(name: str, value: Any) -> str:
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return f"{symbol(name)} = {value:.4g}"
+    text = textwrap.fill(str(value), 36).replace("$", r"\$")
+    return text if name == "task" else f"{symbol(name)} = {text}"
+
+
+def note_divergence(ax: Axes, found: Sequence[xr.Dataset]) -> None:
+    """Say why there is nothing to see."""
+    if all(pair.diverged.values.all() for pair in found):
+        box = {"facecolor": "white", "linewidth": 0}
+        ax.text(0.5, 0.4, "All runs diverged", transform=ax.transAxes, ha="center", bbox=box)
 
 
 def some_settings(

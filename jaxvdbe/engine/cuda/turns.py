@@ -8,13 +8,15 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 from jax.experimental.buffer_callback import buffer_callback
+from jax.extend.backend import register_backend_cache
 
 from jaxvdbe.core.settings import is_key
 from jaxvdbe.core.setup import Setup
+from jaxvdbe.core.structure import structure_of
 from jaxvdbe.engine.cuda.cards import Card, Launch
 from jaxvdbe.engine.cuda.kernel import Kernel, print_kernel
 from jaxvdbe.engine.runs import Runs
-from jaxvdbe.engine.tiles import BLOCK, FOREVER, run_shapes, structure_of
+from jaxvdbe.engine.tiles import BLOCK, FOREVER, run_shapes
 from jaxvdbe.training.program import Program
 
 
@@ -27,6 +29,9 @@ def kernel_for(program: Program, setup: Setup) -> Kernel:
 def _printed(program: Program, structure: Any) -> Kernel:
     setup = structure.shapes()
     return print_kernel(program, setup, run_shapes(program, setup).carry)
+
+
+register_backend_cache(_printed, "printed kernels")  # They hold constants of the user's code.
 
 
 @functools.lru_cache(256)

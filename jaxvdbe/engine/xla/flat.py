@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
+from jaxvdbe.core.errors import Refusal
 from jaxvdbe.engine.xla.compiling import fuses_loops
 
 _IN_CACHE = 4096  # rows
@@ -108,7 +109,7 @@ def _in_each_lane(lanes: int, batched: Sequence[bool], arrays: Sequence[Array]) 
 
 def _lane_offsets(table: Array, index: Array) -> Array:
     if table.size > MAX_ENTRIES:
-        raise ValueError(
+        raise Refusal(
             f"a table of {table.size:,} entries over all runs is past the limit of "
             f"{MAX_ENTRIES:,}: batch fewer runs, or use sweep, which tiles them"
         )

@@ -9,8 +9,9 @@ from jax import Array, lax
 
 from jaxvdbe.core.settings import is_key
 from jaxvdbe.core.setup import Setup
+from jaxvdbe.core.structure import Structure, structure_of
 from jaxvdbe.engine.runs import Runs
-from jaxvdbe.engine.tiles import BLOCK, FOREVER, Structure, structure_of
+from jaxvdbe.engine.tiles import BLOCK, FOREVER
 from jaxvdbe.engine.tracing import graph_of
 from jaxvdbe.engine.xla.barriers import as_before, as_stored
 from jaxvdbe.engine.xla.compiling import as_one_kernel

@@ -7,12 +7,13 @@ import numpy as np
 
 from jaxvdbe.core.checks import choose, finite_number, whole_number
 from jaxvdbe.core.component import snake_name
+from jaxvdbe.core.errors import Refusal, within
 from jaxvdbe.envs.base import Environment
 from jaxvdbe.learners import LEARNERS, features
 from jaxvdbe.learners.linear import LinearQLearning
 from jaxvdbe.strategies import STRATEGIES
 from jaxvdbe.sweeps.files import reading
-from jaxvdbe.sweeps.plan import check_labels
+from jaxvdbe.sweeps.labels import check_labels
 
 MAX_RANGE = 1_000_000
 _BUILT_IN = {"learner": LEARNERS, "strategy": STRATEGIES}
@@ -24,9 +25,9 @@ def read_methods(
     """The learners or the strategies by label, and the keys that the file gives for each."""
     labels, made, keys = [], [], []
     for number, table in enumerate(tables if isinstance(tables, list) else [tables], 1):
-        with reading.within(f"{kind} {number}"):
+        with within(f"{kind} {number}"):
             if not isinstance(table, dict):
-                raise ValueError(f"write it as a table, [[{kind}]], with a name")
+                raise Refusal(f"write it as a table, [[{kind}]], with a name")
             options = dict(table)
             name, label = reading.take(options, "name"), reading.take(options, "label")
             if name is None:
@@ -50,7 +51,7 @@ def _maker(kind: str, name: str, folder: Path) -> Any:
 def _values(make: Any, options: dict[str, Any], env: Environment, folder: Path) -> dict[str, Any]:
     linear, found = isinstance(make, type) and issubclass(make, LinearQLearning), {}
     for key, value in reading.arguments_for(make, options).items():
-        with reading.within(key):
+        with within(key):
             if linear and key == "features":
                 value = _features(value, env, folder)
             elif linear and key == "optimizer" and ":" in str(value):
@@ -66,11 +67,11 @@ def _range(table: dict[str, Any]) -> list[float]:
     scales = reading.with_keys(table, ["log", "linear", "count"])
     count = scales.pop("count", None)
     if count is None or [isinstance(x, list) and len(x) for x in scales.values()] != [2]:
-        raise ValueError("write a range as { log = [0.01, 100], count = 5 }, or with linear")
+        raise Refusal("write a range as { log = [0.01, 100], count = 5 }, or with linear")
     ((scale, ends),) = scales.items()
     first, last = (finite_number("an end", end) for end in ends)
     if scale == "log" and min(first, last) <= 0:
-        raise ValueError("the ends of a log range must be greater than 0")
+        raise Refusal("the ends of a log range must be greater than 0")
     spaced = np.geomspace if scale == "log" else np.linspace
     values = spaced(first, last, whole_number("count", count, least=2, most=MAX_RANGE))
     return [float(f"{value:.12g}") for value in values]
@@ -87,4 +88,8 @@ def _features(value: Any, env: Environment, folder: Path) -> Any:
     if not value.lower().endswith(".npy"):
         choose(value, ["one_hot"], "features (or give a .npy file)")
         return features.one_hot(env)
-    return np.lib.format.open_memmap(reading.path_from(folder, "features", value), mode="r")
+    path = reading.path_from(folder, "features", value)
+    try:
+        return np.lib.format.open_memmap(path, mode="r")
+    except ValueError as error:
+        raise Refusal(f"{path} is no usable .npy file: {error}") from None

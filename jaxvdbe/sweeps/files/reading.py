@@ -1,43 +1,19 @@
-"""What all parts of a sweep file need: text, paths, keys, and a user's own code."""
+"""What all parts of a sweep file need: paths, keys, and a user's own code."""
 
-import contextlib
 import importlib
 import inspect
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-import cloudpickle
-
 from jaxvdbe.core.checks import choose
-
-MAX_TEXT = 2**24
-
-
-@contextlib.contextmanager
-def within(place: object) -> Iterator[None]:
-    """Put the place in front of a refusal's message."""
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{place}: {error}") from None
-
-
-def read_text(path: Path) -> str:
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            content = file.read(MAX_TEXT + 1)
-    except UnicodeDecodeError:
-        raise ValueError("it is not UTF-8 text: save it with that encoding") from None
-    if len(content) > MAX_TEXT:
-        raise ValueError(f"it is past the limit of {MAX_TEXT:,} characters")
-    return content
+from jaxvdbe.core.errors import Refusal, asking_users_code
 
 
 def text(name: str, value: Any) -> str:
     if not isinstance(value, str):
-        raise ValueError(f"{name} must be text in quotes, got {value!r}")
+        raise Refusal(f"{name} must be text in quotes, got {value!r}")
     return value.strip()
 
 
@@ -49,15 +25,15 @@ def path_from(folder: Path, name: str, value: Any) -> Path:
 def with_keys(table: Any, known: Iterable[str], required: Iterable[str] = ()) -> dict[str, Any]:
     """A TOML table under the proper spellings of its keys."""
     if not isinstance(table, dict):
-        raise ValueError(f"expected a table of keys and values, got {table!r}")
+        raise Refusal(f"expected a table of keys and values, got {table!r}")
     known, found = list(known), {}
     for key, value in table.items():
         if (name := choose(key, known, "key")) in found:
-            raise ValueError(f"{name} is given twice")
+            raise Refusal(f"{name} is given twice")
         found[name] = value
     for name in required:
         if name not in found:
-            raise ValueError(f"{name} is missing")
+            raise Refusal(f"{name} is missing")
     return found
 
 
@@ -78,27 +54,21 @@ def arguments_for(function: Callable[..., Any], table: dict[str, Any], skip: int
 def users_code(folder: Path, reference: str) -> Callable[..., Any]:
     """Import `module:name`, looking beside the sweep file first. This runs the module's code."""
     module_name, _, name = reference.rpartition(":")
-    before, writes_bytecode = set(sys.modules), sys.dont_write_bytecode
+    module_name, writes_bytecode = module_name.removesuffix(".py"), sys.dont_write_bytecode
+    if not all(map(str.isidentifier, module_name.split("."))):
+        raise Refusal(f"write your own code as module:name, not {reference!r}")
     sys.path.insert(0, str(folder.absolute()))
     sys.dont_write_bytecode = True
     try:
-        module = importlib.import_module(module_name.removesuffix(".py"))
-    except Exception as error:
-        raise ValueError(f"cannot import {module_name}: {type(error).__name__}: {error}") from None
+        module = importlib.import_module(module_name)
+    except ModuleNotFoundError as error:
+        raise Refusal(f"cannot import {module_name}: {error}") from None
     finally:
         sys.dont_write_bytecode = writes_bytecode
-    for new in set(sys.modules) - before:  # A cluster's workers cannot read this folder.
-        if (folder / new.partition(".")[0]).is_dir() or (folder / f"{new}.py").exists():
-            cloudpickle.register_pickle_by_value(sys.modules[new])
     names = [name for name, value in vars(module).items() if callable(value)]
     return getattr(module, choose(name, names, f"name in {module_name}"))
 
 
 def call(function: Callable[..., Any], table: dict[str, Any]) -> Any:
-    """Whatever a user's constructor raises becomes a refusal."""
-    try:
+    with asking_users_code():
         return function(**table)
-    except (ValueError, OSError):
-        raise
-    except Exception as error:
-        raise ValueError(f"{function.__name__} raised {type(error).__name__}: {error}") from None

@@ -5,6 +5,8 @@ import tomllib
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from jaxvdbe.core.errors import Refusal, within
+from jaxvdbe.core.files import read_text
 from jaxvdbe.envs.base import Environment
 from jaxvdbe.sweeps.files import reading
 from jaxvdbe.sweeps.files.method_tables import read_methods
@@ -12,7 +14,7 @@ from jaxvdbe.sweeps.files.task_table import read_task
 from jaxvdbe.sweeps.plan import Plan, make_plans
 
 _REQUIRED = ("episodes", "environment", "learner", "strategy")
-_OPTIONS = ("episodes", "seeds", "record", "bin")
+_OPTIONS = ("episodes", "seeds", "record", "bin", "precision")
 
 
 class SweepFile(NamedTuple):
@@ -25,19 +27,19 @@ class SweepFile(NamedTuple):
     tune: Any  # the [tune] table
 
     def plans(self) -> list[Plan]:
-        with reading.within(self.path):
+        with within(self.path):
             options = reading.with_keys(self.options, _OPTIONS, required=["seeds"])
             return make_plans(self.env, self.learners, self.strategies, **options)
 
 
 def read(path: Path) -> SweepFile:
     """Raises a ValueError that names the file, the place in it and the cause."""
-    with reading.within(path):
-        parsed = _parse(reading.read_text(path))
+    with within(path):
+        parsed = _parse(read_text(path))
         top = reading.with_keys(parsed, dict.fromkeys([*_OPTIONS, *_REQUIRED, "tune"]))
         _check_placement(top)
         reading.with_keys(top, top | dict.fromkeys(_REQUIRED), _REQUIRED)
-        with reading.within("environment"):
+        with within("environment"):
             env = read_task(top["environment"], path.parent)
         learners, _ = read_methods("learner", top["learner"], env, path.parent)
         strategies, keys = read_methods("strategy", top["strategy"], env, path.parent)
@@ -51,7 +53,7 @@ def _check_placement(top: dict[str, Any]) -> None:
         for table in entries if isinstance(entries, list) else [entries]:
             if isinstance(table, dict) and ":" not in str(table.get("name")):
                 for name in table.keys() & set(_OPTIONS):
-                    raise ValueError(f"move {name} to the top of the file, above the first [table]")
+                    raise Refusal(f"move {name} to the top of the file, above the first [table]")
 
 
 def _parse(text: str) -> dict[str, Any]:
@@ -61,4 +63,4 @@ def _parse(text: str) -> dict[str, Any]:
         number = re.search(r"line (\d+)", str(error))
         line = text.split("\n")[int(number[1]) - 1].strip()[:100] if number else ""
         hint = ". Write paths with /" if "\\" in line else ""
-        raise ValueError(f"not valid TOML: {error}{': ' * bool(line)}{line}{hint}") from None
+        raise Refusal(f"not valid TOML: {error}{': ' * bool(line)}{line}{hint}") from None
