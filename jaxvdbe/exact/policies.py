@@ -1,6 +1,6 @@
 """The exact return of a policy."""
 
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -17,9 +17,15 @@ _SUM_TOLERANCE = 0.02
 
 
 def require_tabular(env: Environment, what: str) -> TabularTask:
-    if not isinstance(env, TabularTask):
+    if not follows_its_tables(env):
         raise Refusal(f"{what} needs a task that is given by tables, not {type(env).__name__}")
-    return env
+    return cast(TabularTask, env)
+
+
+def follows_its_tables(env: Environment) -> bool:
+    """A subclass with moves of its own does not, and its tables' values would not be its values."""
+    moves = "reset", "step", "valid"
+    return all(getattr(type(env), name, None) is getattr(TabularTask, name) for name in moves)
 
 
 @usual_settings()

@@ -13,6 +13,7 @@ from jaxvdbe.core.results import Backend
 from jaxvdbe.envs.base import Environment
 from jaxvdbe.envs.tabular import TabularTask
 from jaxvdbe.exact.horizon import optimum_within
+from jaxvdbe.exact.policies import follows_its_tables
 from jaxvdbe.sweeps.plan import Plan
 
 _OPTIMUM_ROUNDS, _OPTIMUM_ENTRIES = 20_000, 10**8
@@ -79,7 +80,7 @@ def attributes(plan: Plan, provenance: dict[str, str], backend: Backend) -> dict
 
 
 def _cheap_optimum(env: Environment) -> float | None:
-    if not isinstance(env, TabularTask):
+    if not (isinstance(env, TabularTask) and follows_its_tables(env)):
         return None
     if env.arrival.size * min(env.max_steps, _OPTIMUM_ROUNDS) > _OPTIMUM_ENTRIES:
         return None

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxvdbe.core.component import is_built_in
 from jaxvdbe.core.setup import Setup
 from jaxvdbe.core.transition import Lesson, Transition, View
 from jaxvdbe.training.contracts import in_types_of
@@ -87,4 +88,8 @@ def choice_to_execute(setup: Setup, learned: Tables, early: Choice, pick: Pick) 
 
 def _choose(setup: Setup, memory: Any, view: View, pick: Pick) -> Choice:
     probabilities = jnp.where(view.valid, setup.strategy.probabilities(memory, view), 0.0)
-    return Choice(pick(probabilities), probabilities, memory, view)
+    if is_built_in(type(setup.strategy)):
+        return Choice(pick(probabilities), probabilities, memory, view)
+    # No trial sees every state. With no action, a run whose probabilities go wrong late diverges.
+    is_distribution = (probabilities.min() > -1e-5) & (abs(probabilities.sum() - 1) < 1e-2)
+    return Choice(jnp.where(is_distribution, pick(probabilities), -1), probabilities, memory, view)

@@ -1,3 +1,4 @@
+import dataclasses
 import itertools
 
 import jax
@@ -177,3 +178,10 @@ def test_only_the_rows_that_a_policy_acts_by_must_be_distributions():
         vd.expected_return(env, np.array([2, 4, -1]))
     assert np.isnan(value(env, np.array([2, 4, 0]))) and np.isnan(value(env, 2 * policy))
     assert np.isnan(value(env.replace(probability=2 * env.probability), policy))
+
+
+def test_a_subclass_with_its_own_step_has_no_exact_values():
+    own = type("Own", (vd.TabularTask,), {"step": lambda self, s, a, noise: (s, 5.0, True)})
+    env = own(**{field.name: getattr(arms(1), field.name) for field in dataclasses.fields(own)})
+    with pytest.raises(ValueError, match="given by tables, not Own"):
+        vd.optimal_return(env)

@@ -73,6 +73,7 @@ def test_a_broken_strategy(methods, message):
     [
         (variant(Line, states=3), vd.Greedy()),
         (Line(), variant(vd.Greedy, probabilities=lambda self, m, v: 0 * v.q)),
+        (Line(), variant(vd.Mixture, exploration=lambda self, m, v: 1 - v.episode / 10)),
     ],
 )
 def test_a_fault_that_no_check_saw_marks_the_run(env, strategy):
