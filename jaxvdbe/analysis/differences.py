@@ -25,7 +25,7 @@ def with_differences(found: Sequence[xr.Dataset]) -> list[xr.Dataset]:
     _add_unlike(differences, [None] * len(found), [_budget(pair) for pair in found])
     for kind in "learner", "strategy":
         labels = [pair.attrs[kind] for pair in found]
-        _add_unlike(differences, labels, [_fixed(pair, kind) for pair in found])
+        _add_unlike(differences, labels, [fixed_fields(pair, kind) for pair in found])
     # Where nothing else tells two results apart, an edit of the user's code may.
     rows = [(*_labels(pair), *own.items()) for pair, own in zip(found, differences, strict=True)]
     _add_unlike(differences, rows, [_code(pair) for pair in found])
@@ -71,7 +71,7 @@ def episodes_of(pair: xr.Dataset) -> tuple[int, int]:
     return first, min(last_bin + pair.attrs["bin"], pair.attrs["episodes"]) - 1
 
 
-def _fixed(pair: xr.Dataset, kind: str) -> dict[str, Any]:
+def fixed_fields(pair: xr.Dataset, kind: str) -> dict[str, Any]:
     """The fields of the learner or the strategy, under the names that they would have as axes."""
     settings = _settings(pair)
     fields = {name: x for name, x in settings.get(kind, {}).items() if name != "label"}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from jaxvdbe.analysis.differences import with_differences
+from jaxvdbe.analysis.differences import fixed_fields, with_differences
 from jaxvdbe.core.checks import choose, finite_number, whole_number
 from jaxvdbe.core.errors import Refusal
 from jaxvdbe.sweeps import chunks
@@ -48,6 +48,7 @@ def _pairs(results: Results) -> list[xr.Dataset]:
         if not size:
             raise Refusal(f"no {axis} is selected: the selection is empty")
     results = _without_masked_runs(results)
+    _check_not_joined(results)
     if not results.episode.ndim:
         curves = [name for name in results.data_vars if DIMENSIONS.get(str(name)) == ("episode",)]
         results = results.drop_vars([*curves, "episode"]).merge(
@@ -75,6 +76,22 @@ def _without_masked_runs(results: xr.Dataset) -> xr.Dataset:
             "concat: select whole seeds, settings or episodes with .sel, and pass several as a list"
         )
     return results.assign(diverged=results.diverged.astype(bool))
+
+
+def _check_not_joined(results: xr.Dataset) -> None:
+    """`concat` keeps the attributes of its first part alone, so the others' task is unknown."""
+    if len(np.unique(results.seed)) < results.seed.size:
+        raise Refusal("these results hold a seed twice, which would count as two runs")
+    fields = fixed_fields(results, "learner") | fixed_fields(results, "strategy")
+    for axis in swept_axes(results):
+        if results[axis].dtype.kind not in "iuf" or isinstance(fields.get(axis), int | float):
+            raise Refusal(f"these results were joined along {axis}: pass them as a list instead")
+
+
+def shown(value: float, digits: int = 4) -> str:
+    """A number to a few digits, or in full if it is as short as one that someone typed."""
+    typed = f"{value:.7g}"
+    return typed if float(typed) == value else f"{value:.{digits}g}"
 
 
 def _check_episodes(pair: xr.Dataset) -> None:
@@ -128,8 +145,8 @@ def _with_value(found: list[xr.Dataset], axis: str, value: Any) -> list[xr.Datas
     """The nearest value counts if it agrees to the four digits that tables and legends print."""
     known = np.unique(np.concatenate([columns_of(pair)[axis] for pair in found]))
     near = known[np.argsort(abs(known - finite_number(axis, value)))]
-    if not np.isclose(near[0], value, 1e-3, 0):
-        nearest = ", ".join(f"{x:.4g}" for x in np.sort(near[:4]))
+    if f"{near[0]:.4g}" != f"{float(value):.4g}":
+        nearest = ", ".join(shown(x) for x in np.sort(near[:4]))
         raise Refusal(f"no setting has {axis} = {value}: the nearest are {nearest}")
     found = [pair for pair in found if near[0] in columns_of(pair)[axis]]
     return [pair.sel({axis: near[:1]}) if axis in pair.dims else pair for pair in found]

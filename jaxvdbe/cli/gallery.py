@@ -35,7 +35,9 @@ def _best_setting(pair: xr.Dataset, last: int | None) -> xr.Dataset:
     if not (axes := swept_axes(pair)):
         return pair
     seeds = pair.sizes["seed"]
-    row = stats.best(pair if seeds > 1 else pair.isel(seed=[0, 0]), last=last).iloc[0]
+    row = stats.best(
+        pair if seeds > 1 else pair.isel(seed=[0, 0]).assign_coords(seed=[0, 1]), last=last
+    ).iloc[0]
     return pair.sel({axis: [row[axis]] for axis in axes}).isel(seed=slice(seeds // 2, None))
 
 

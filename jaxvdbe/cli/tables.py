@@ -1,5 +1,6 @@
 """Printing the statistics of a store."""
 
+import itertools
 import sys
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from jaxvdbe.analysis import stats
-from jaxvdbe.analysis.results import pairs
+from jaxvdbe.analysis.results import pairs, shown
 from jaxvdbe.core.errors import Refusal
 
 _TABLES = {
@@ -50,13 +51,15 @@ def _setting(text: str) -> dict[str, Any]:
 
 
 def _as_text(table: pd.DataFrame) -> str:
-    def cell(value: Any, digits: int) -> str:
-        if isinstance(value, float):
-            return "" if pd.isna(value) else f"{value:.{digits}g}"
-        return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
+    settings = list(itertools.takewhile(lambda name: name != "seeds", table))
 
-    digits = {name: 5 if name in _FIGURES else 4 for name in table} | {"se": 2}
-    columns = [[name, *(cell(value, digits[name]) for value in table[name])] for name in table]
+    def cell(value: Any, name: str) -> str:
+        if not isinstance(value, float):
+            return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
+        digits = 2 if name == "se" else 5 if name in _FIGURES else 4
+        return "" if pd.isna(value) else shown(value) if name in settings else f"{value:.{digits}g}"
+
+    columns = [[name, *(cell(value, name) for value in table[name])] for name in table]
     align = [str.rjust if table[name].dtype.kind in "iuf" else str.ljust for name in table]
     padded = []
     for column, justify in zip(columns, align, strict=True):

@@ -17,7 +17,7 @@ _ORDERS = {"[A, S, S]": (1, 0, 2), "[S, A, S]": (0, 1, 2), "[S, S, A]": (0, 2, 1
 class _Form(NamedTuple):
     states: int
     actions: int
-    order: str
+    orders: list[str]  # that rewards with three axes may have
 
 
 def from_arrays(
@@ -49,7 +49,8 @@ def from_arrays(
         valid: Bools [S, A]. The rows of invalid actions and of end states are not read.
         reward_noise: The standard deviation of normal noise: a number, or shaped as `rewards` may.
     """
-    form, at, probability = _entries(transitions, _allowed_orders(action_first, action_last))
+    orders = _allowed_orders(action_first, action_last)
+    form, at, probability = _entries(transitions, orders)
     shape = form.states, form.actions
     ends = _end_mask(end_states, form.states)
     valid = np.ones(shape, bool) if valid is None else _numbers("valid", valid)
@@ -142,27 +143,29 @@ def _entries(transitions: Any, orders: list[str]) -> tuple[_Form, tuple[Any, ...
             raise Refusal("transitions must be square matrices of one size")
         columns = [(p.row, np.full(p.nnz, a), p.col, p.data) for a, p in enumerate(parts)]
         *where, probability = map(np.concatenate, zip(*columns, strict=True))
-        form = _Form(states, len(parts), orders[0] if len(orders) == 1 else "[A, S, S]")
+        # A list has the action first. Beside MATLAB's cells, an array's order is still open.
+        is_cell_array = getattr(transitions, "ndim", 1) > 1 or "[A, S, S]" not in orders
+        form = _Form(states, len(parts), orders if is_cell_array else ["[A, S, S]"])
         return form, tuple(x.astype(int) for x in where), probability
     dense = _numbers("transitions", transitions)
     if dense.ndim == 2:  # MATLAB drops the last axis if there is one action.
         dense = dense[..., None]
-    order = _order(dense.shape, orders)
+    order = _order("transitions", dense.shape, orders)
     dense = dense.transpose(_ORDERS[order])
     _check_not_transposed(dense)
-    return _Form(len(dense), dense.shape[1], order), dense.nonzero(), dense[dense.nonzero()]
+    return _Form(len(dense), dense.shape[1], [order]), dense.nonzero(), dense[dense.nonzero()]
 
 
-def _order(shape: tuple[int, ...], orders: list[str]) -> str:
+def _order(name: str, shape: tuple[int, ...], orders: list[str]) -> str:
     fits = [x for x in orders if len(shape) == 3 and shape[_ORDERS[x][0]] == shape[_ORDERS[x][2]]]
     if not fits:
         raise Refusal(
-            "transitions must be shaped [A, S, S] (action_first), [S, A, S] or [S, S, A] "
+            f"{name} must be shaped [A, S, S] (action_first), [S, A, S] or [S, S, A] "
             f"(action_last), got {list(shape)} where the options allow {' or '.join(orders)}"
         )
     if len(fits) > 1 and shape[2] > 1:
         raise Refusal(
-            f"transitions has {shape[2]} states and as many actions, so its order is ambiguous: "
+            f"{name} has {shape[2]} states and as many actions, so its order is ambiguous: "
             "give action_first=True for [A, S, S], action_first=False for [S, A, S], or "
             "action_last=True for [S, S, A]"
         )
@@ -179,7 +182,7 @@ def _check_not_transposed(dense: np.ndarray) -> None:
 
 def _look_up(name: str, table: Any, form: _Form, at: Any) -> np.ndarray:
     """The entry of a table of rewards for each (state, action, successor)."""
-    (states, actions, order), (state, action, successor) = form, at
+    (states, actions, orders), (state, action, successor) = form, at
     if matrices := _matrices(table):
         from scipy import sparse
 
@@ -188,6 +191,7 @@ def _look_up(name: str, table: Any, form: _Form, at: Any) -> np.ndarray:
         stacked = sparse.csr_array(sparse.vstack([sparse.csr_array(x) for x in matrices]))
         return stacked[action * states + state, successor] if len(state) else np.zeros(0)
     table = _numbers(name, table)
+    order = _order(name, table.shape, orders) if table.ndim == 3 and orders[1:] else orders[0]
     full = tuple(actions if letter == "A" else states for letter in order[1::3])
     if table.shape == full or (*table.shape, 1) == full == (states, states, 1):
         return table.reshape(full).transpose(_ORDERS[order])[state, action, successor]

@@ -11,6 +11,7 @@ from jaxvdbe.core.errors import Refusal
 
 FLAGS = {
     **dict.fromkeys(("1", "1.0", "1,0", "true", "t", "yes", "y", "x", "wahr", "vrai"), True),
+    **{"ja": True, "nein": False, "oui": True, "non": False},
     **dict.fromkeys(("0", "0.0", "0,0", "false", "f", "no", "n", "", "falsch", "faux"), False),
 }
 _DECIMAL = r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?"

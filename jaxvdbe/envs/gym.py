@@ -44,7 +44,7 @@ def from_gymnasium(
             copy of the environment is played, and refused if it does what the table does not say.
         max_steps: The step limit. By default it is the environment's, or else 10,000.
         start: A state, or probabilities by state. By default episodes start as `reset` does, and
-            those of a bare table in its first state.
+            those of a bare table in its first state that is no end.
         action_mask: Whether Taxi's mask restricts the actions. Otherwise it is only advice.
         options: For `gymnasium.make`.
     """
@@ -64,6 +64,8 @@ def from_gymnasium(
 
 
 def _from_environment(env: Any, max_steps: int | None, start: Any, masked: bool) -> TabularTask:
+    if isinstance(env, type):
+        raise Refusal(f"{env.__name__} is a class: call it, as in {env.__name__}()")
     layers = _layers(env)
     core, table = layers[-1], _attribute(layers, "P")
     name = core.spec.id if getattr(core, "spec", None) else type(core).__name__
@@ -84,15 +86,22 @@ def _from_environment(env: Any, max_steps: int | None, start: Any, masked: bool)
     options["valid"] = _masks(core, name) if masked else None
     declared = _attribute(layers, "initial_state_distrib", "isd")
     played = [layer for layer in layers[:-1] if not _is_theirs(layer, _PASSED_OVER)] + [core]
-    is_stock = len(played) == 1 and _is_theirs(core, {type(core).__name__})
+    is_stock = len(played) == 1 and _has_their_moves(core)
     copied = _copy_to_play(played, shared=[table] if is_stock else [])
-    if not playing.can_be_played(copied):
+    if not playing.can_reset(copied):
+        if playing.has_step(core):
+            raise Refusal(
+                f"reset of {name} returns no state, so it cannot be played against its table: let "
+                "it return one, or pass P itself, with start and max_steps"
+            )
         start = declared if start is None else start
         return labelled_task(rows, states, actions, start=start, **options)
     with _blaming(name, played):
         counts = playing.starts_seen(copied, states)
     start = _start_of(name, counts, declared) if start is None else start
     task = labelled_task(rows, states, actions, start=start, **options)
+    if not playing.has_step(core):
+        return task
     player = playing.Player(copied, task, states, actions)
     with _blaming(name, played):
         player.play(thoroughly=not is_stock)
@@ -128,13 +137,13 @@ def _attribute(layers: list[Any], *names: str) -> Any:
 
 
 def _is_theirs(layer: Any, names: Iterable[str]) -> bool:
-    kind = type(layer)
-    is_unchanged = not {"step", "reset"} & vars(layer).keys()
-    return (
-        kind.__module__.startswith(("gymnasium.", "gym."))
-        and kind.__name__ in names
-        and is_unchanged
-    )
+    return type(layer).__name__ in names and _has_their_moves(layer)
+
+
+def _has_their_moves(layer: Any) -> bool:
+    """Whether `step` and `reset` are those that Gymnasium, or the old gym, wrote."""
+    modules = (getattr(getattr(layer, x, None), "__module__", "") for x in ("step", "reset"))
+    return all(str(module).startswith(("gymnasium.", "gym.")) for module in modules)
 
 
 def _copy_to_play(layers: list[Any], shared: list[Any]) -> Any:
@@ -143,13 +152,14 @@ def _copy_to_play(layers: list[Any], shared: list[Any]) -> Any:
     for layer in reversed(layers):
         if inner is not None:
             kept[id(layer.env)] = inner
-        inner = object.__new__(type(layer))
-        kept[id(layer)] = inner
-        for name, value in vars(layer).items():
+        inner = kept[id(layer)] = copy.copy(layer)
+        for name, value in getattr(layer, "__dict__", {}).items():
             try:
-                vars(inner)[name] = None if name == "render_mode" else copy.deepcopy(value, kept)
+                vars(inner)[name] = copy.deepcopy(value, kept)
             except Exception:  # An open window or file cannot be copied, and playing needs none.
                 vars(inner)[name] = value
+            if name == "render_mode" and value == "human":
+                vars(inner)[name] = "ansi"
     return inner
 
 

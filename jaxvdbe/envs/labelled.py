@@ -12,7 +12,9 @@ from jaxvdbe.envs.base import MAX_STATES
 from jaxvdbe.envs.outcomes import Outcomes, build_task, with_end_states
 from jaxvdbe.envs.tabular import TabularTask, with_origin
 
-_WHOLE_NUMBER = re.compile(r"([+-]?\d+)([.,]00?)?")
+_WHOLE_NUMBER = re.compile(
+    r"([+-]?(?:0|[1-9]\d*))([.,]00?)?"
+)  # Not 01, which may be a string of bits.
 _MOST_NAMES_KEPT = 1000
 
 
@@ -70,7 +72,7 @@ def labelled_task(
     """A task from columns of equal length. An action without rows in some state is invalid there.
 
     `start` is a label, a mapping from labels to probabilities, probabilities [state], or None for
-    the first state. The other options are those of `build_task`.
+    the first state in which anything can happen. The other options are those of `build_task`.
     """
     state, successor = states.of(rows.state), states.of(rows.successor)
     given = rows._replace(state=state, action=actions.of(rows.action), successor=successor)
@@ -81,10 +83,12 @@ def labelled_task(
     given = given._replace(terminates=(given.terminates != 0) | ends[successor])
     _check_ends(given, ends, has_rows.any(1), states)
     ends |= ~has_rows.any(1)
+    is_live = ~ends[given.state] & (~given.terminates | (given.reward != 0))
+    first = given.state[is_live].min() if is_live.any() else 0
     task = build_task(
         with_end_states(given, ends, len(actions)),
         shape=has_rows.shape,
-        start=start_of(start, states),
+        start=first if start is None else _numbered(start, states),
         valid=(has_rows if valid is None else has_rows & valid) | ends[:, None],
         names=(states.names, actions.names),
         **options,
@@ -113,10 +117,8 @@ def _check_ends(rows: Outcomes, ends: np.ndarray, has_rows: np.ndarray, states: 
         )
 
 
-def start_of(start: Any, states: Numbering) -> Any:
+def _numbered(start: Any, states: Numbering) -> Any:
     """As `build_task` takes it."""
-    if start is None:
-        return 0
     if isinstance(start, Mapping):
         return np.bincount(states.of(list(start)), list(start.values()), len(states))
     is_label = np.ndim(start) == 0 or (isinstance(start, tuple) and start in states)

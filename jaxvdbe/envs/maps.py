@@ -27,7 +27,8 @@ def read_map(drawing: Any, legend: Mapping[Any, str] | None = None) -> tuple[str
     rows = _translated(lines, legend)
     if not any("S" in row.cells for row in rows):
         raise Refusal(f"the map has no start: no S from line 1, column 1 to line {len(rows) or 1}")
-    if _BLANK in legend:
+    has_empty_cells = isinstance(lines[0], list) and any(_BLANK in x.cells.strip() for x in rows)
+    if legend.get(_BLANK) or (has_empty_cells and not _has_free_letters(rows)):
         rows = _as_drawn(rows)
     elif (closed_up := _without_separators(rows)) is not None:
         rows = closed_up
@@ -43,9 +44,9 @@ def _checked_legend(legend: Any) -> dict[str, str]:
         raise Refusal(f'legend must map your characters to ours, as {{"X": "#"}}, got {legend!r}')
     checked = {}
     for theirs, ours in (legend or {}).items():
-        if str(ours).upper() not in _LETTERS:
+        if str(ours).upper() not in (*_LETTERS, ""):
             raise Refusal(f"legend maps {theirs!r} to {ours!r}, but our letters are {_MEANINGS}")
-        checked[_as_text(theirs)] = _LETTERS[str(ours).upper()]
+        checked[_as_text(theirs)] = _LETTERS.get(str(ours).upper(), "")
     return checked
 
 
@@ -63,7 +64,12 @@ def _cells_by_line(drawing: Any, legend: dict[str, str]) -> list[Any]:
     if isinstance(drawing, str):
         lines = drawing.removeprefix("\ufeff").splitlines()
         return _split(_dedented(lines) if lines[:1] == [""] else lines, legend)
-    drawing = drawing.to_numpy() if hasattr(drawing, "to_numpy") else drawing
+    if hasattr(drawing, "columns"):
+        if any(isinstance(name, str) for name in drawing.columns):
+            raise Refusal(
+                "this frame's header may be the map's first row: read it with header=None"
+            )
+        drawing = drawing.astype(object).where(drawing.notna(), "").to_numpy()
     rows: list[Any] = list(drawing) if isinstance(drawing, Iterable) else [None]
     if all(isinstance(row, str | bytes) for row in rows):
         lines = [row if isinstance(row, str) else _as_text(row) for row in rows]
@@ -102,10 +108,11 @@ def _translated(lines: list[Any], legend: dict[str, str]) -> list[_Row]:
     # The legend's keys match in either case, unless the map has them just as they are written.
     any_case = {key.upper(): letter for key, letter in legend.items() if key not in used}
     letters = {
-        cell: legend.get(cell) or any_case.get(cell.upper()) or _LETTERS.get(cell.upper(), "")
+        cell: legend[cell] if cell in legend else (_LETTERS | any_case)[cell.upper()]
         for cell in used
-    } | {_BLANK: _BLANK}
-    if unknown := {cell for cell in used if not letters[cell]}:
+        if cell in legend or cell.upper() in _LETTERS | any_case
+    } | {_BLANK: "" if legend.get(_BLANK) == "" else _BLANK}
+    if unknown := used - letters.keys():
         raise _unknown_letters(lines, unknown)
     return [_Row(n, "".join(map(letters.__getitem__, line))) for n, line in enumerate(lines, 1)]
 
@@ -122,7 +129,7 @@ def _unknown_letters(lines: list[Any], unknown: set[str]) -> Refusal:
     example = ", ".join(f'"{cell}": "#"' for cell in sorted(unknown)[:6])
     return Refusal(
         f"{place}.{header} The letters are {_MEANINGS}. "
-        f"Map others to these with a legend, as in legend={{{example}}}"
+        f'Map others to these with a legend, as in legend={{{example}}}, or to "" to drop them'
     )
 
 
@@ -130,7 +137,7 @@ def _without_separators(rows: list[_Row]) -> list[_Row] | None:
     """The rows less their blanks, if those only lay the letters out. None if they are cells."""
     filled = [row for row in rows if row.cells.strip()]
     closed_up = [row._replace(cells=row.cells.replace(_BLANK, "")) for row in filled]
-    has_free_letters = any("F" in row.cells for row in filled)
+    has_free_letters = _has_free_letters(rows)
     if not has_free_letters and _is_rectangle(rows) and any(x.cells.isspace() for x in rows):
         return None  # A whole row of spaces has been drawn.
     if not any(_BLANK in row.cells.rstrip() for row in filled):
@@ -149,6 +156,10 @@ def _without_separators(rows: list[_Row]) -> list[_Row] | None:
     )
 
 
+def _has_free_letters(rows: list[_Row]) -> bool:
+    return any("F" in row.cells for row in rows)
+
+
 def _columns_of(cells: str) -> str:
     """Where its letters stand."""
     return re.sub(r"\S", "x", cells)
@@ -160,7 +171,7 @@ def _is_rectangle(rows: list[_Row]) -> bool:
 
 def _check_spaces_are_cells(rows: list[_Row]) -> None:
     """A map with letters for its free cells, and rows of uneven length, has a slip of the hand."""
-    if any("F" in row.cells for row in rows) and not _is_rectangle(rows):
+    if _has_free_letters(rows) and not _is_rectangle(rows):
         filled = [row for row in rows if row.cells.strip()]
         _check_widths([row._replace(cells=row.cells.replace(_BLANK, "")) for row in filled])
         raise Refusal(

@@ -26,15 +26,26 @@ class _Outcome(NamedTuple):
     terminates: bool
 
 
-def can_be_played(env: Any) -> bool:
-    """Some classes hold a table, and leave `reset` unwritten."""
+def can_reset(env: Any) -> bool:
+    """Some classes only hold a table, and leave their methods unwritten."""
+    if not hasattr(env, "reset"):
+        return False
     try:
         try:
             return env.reset(seed=0) is not None
         except TypeError:  # The old gym's takes no seed.
             return env.reset() is not None
-    except (AttributeError, NotImplementedError):
+    except NotImplementedError:
         return False
+
+
+def has_step(env: Any) -> bool:
+    """Whether its `step` is more than a placeholder that returns or raises at once."""
+    code = getattr(getattr(env, "step", None), "__code__", None)
+    if code is None:
+        return hasattr(env, "step")
+    constants = [x for x in code.co_consts if not isinstance(x, str | None)]
+    return bool(set(code.co_names) - {"NotImplementedError"} or constants)
 
 
 def starts_seen(env: Any, states: Numbering) -> np.ndarray:
@@ -127,7 +138,8 @@ class Player:
 
     def step(self, state: int, action: int) -> tuple[_Outcome, bool]:
         observation, reward, terminated, *rest = self.env.step(self.actions.names[action])
-        truncated = bool(rest[0]) if len(rest) == 2 else rest[0].get("TimeLimit.truncated", False)
+        info = rest[-1] if rest and isinstance(rest[-1], dict) else {}
+        truncated = bool(rest[0]) if len(rest) == 2 else info.get("TimeLimit.truncated", False)
         terminated = bool(terminated) and not (truncated and len(rest) == 1)
         successor = self.states.number(observation) if observation in self.states else None
         self.steps += 1

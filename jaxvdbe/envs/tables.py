@@ -31,6 +31,7 @@ _SPELLINGS = {
     "reward_noise": "rewardnoise",
 }
 _MEANINGS = {word: name for name, words in _SPELLINGS.items() for word in words.split()}
+_ENDING = re.compile(r"(?i)termin|absorb|final|finish|done|(?<![a-z])(end|over|goal)")
 _REQUIRED = ("state", "action", "next_state", "reward")
 _NUMBERS = ("probability", "reward", "reward_noise")
 
@@ -45,7 +46,8 @@ def from_table(
             `next_state` and `reward`, and may be `probability`, `terminated` and `reward_noise`.
             States and actions are numbers or names. An action without rows in a state is invalid.
         max_steps: The step limit of an episode.
-        start: A state as the table calls it, by default the first, or probabilities by state.
+        start: A state as the table calls it, or probabilities by state. By default it is the first
+            that is no end.
         end_states: States, as the table calls them, whose entering ends the episode.
     """
     if hasattr(table, "columns"):
@@ -80,6 +82,7 @@ def _as_task(
     states, actions = Numbering("state", [*state, *successor]), Numbering("action", action)
     for numbering in states, actions:
         _check_case(numbering)
+    ends = () if ends is None else ends
     ends = [ends] if np.ndim(ends) == 0 and not isinstance(ends, set) else ends
     return labelled_task(
         rows, states, actions, start=start, end_states=ends, max_steps=max_steps, name="table"
@@ -147,7 +150,7 @@ def _columns(header: list[Any], rows: list[tuple[str, list[Any]]]) -> dict[str, 
         if len(row) > width and any(str(cell).strip() for cell in row[width:]):
             raise Refusal(
                 f"{place} has more cells than the header's {width}. If commas are decimal marks, "
-                "separate the cells by semicolons"
+                "separate the cells by semicolons. If rows have names, as from R, leave them out"
             )
         row += [""] * (width - len(row))
     places, cells = zip(*rows, strict=True)
@@ -164,8 +167,11 @@ def _check_can_be_ignored(heading: Any, cells: Sequence[Any], meanings: list[Any
     """Notes and row numbers can. A column that may be a missing one under another name cannot."""
     absent = [word for word, name in _MEANINGS.items() if name not in meanings and len(word) > 3]
     near = difflib.get_close_matches(_bare(heading), absent, n=1, cutoff=0.8)
-    flags = {FLAGS.get(str(cell).strip().casefold()) for cell in set(cells)}
-    may_mark_ends = "terminated" not in meanings and flags == {True, False} and len(cells) > 2
+    words = {str(cell).strip().casefold() for cell in set(cells)}
+    holds_flags = words <= FLAGS.keys() and any(FLAGS[word] for word in words) and words != {"1"}
+    is_row_number = not _bare(heading) or _bare(heading).startswith("unnamed")
+    looks_like_ends = _ENDING.search(str(heading)) or (holds_flags and not is_row_number)
+    may_mark_ends = "terminated" not in meanings and looks_like_ends
     if near or may_mark_ends:
         meant = _MEANINGS[near[0]] if near else "terminated"
         raise Refusal(

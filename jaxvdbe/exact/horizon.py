@@ -49,7 +49,7 @@ class _Induction(NamedTuple):
         overtake the best.
         """
         best_ahead = np.where(np.isfinite(self.reward), self.expected(gain), -np.inf).max(0)
-        if (best_ahead - gain).max() > period * _ROUNDING * abs(values).max():
+        if (best_ahead - gain > period * _ROUNDING * (abs(values) + abs(gain))).any():
             return False
         return _is_same(self.back_up(values, period) - values, gain, period * values)
 
@@ -72,7 +72,8 @@ def optimum_within(task: TabularTask, rounds: int) -> float | None:
         change, left = values - previous, task.max_steps - step
         if not (left and change.any()):
             break
-        if mark and _is_same(change, mark.change, values):
+        # Over a short stretch, a change that fades slowly would look the same.
+        if mark and 2 * step >= 3 * mark.step and _is_same(change, mark.change, values):
             period, gain = step - mark.step, values - mark.values
             gain[abs(gain) <= period * _ROUNDING * abs(values)] = 0  # These values have settled.
             if induction.keeps_gaining(values, gain, period):
@@ -93,5 +94,5 @@ class _Mark(NamedTuple):
 
 
 def _is_same(first: np.ndarray, second: np.ndarray, values: np.ndarray) -> bool:
-    """Up to the rounding of numbers as large as `values`."""
-    return bool(abs(first - second).max() <= _ROUNDING * abs(values).max())
+    """Up to the rounding of each state's own value, since one state may dwarf the others."""
+    return bool((abs(first - second) <= _ROUNDING * (abs(values) + abs(second))).all())

@@ -35,22 +35,41 @@ def _sweeps(
         new = np.asfortranarray(q).max(1)
         values, change = new, new - values
         yield q, values, change
-        if (abs(change) <= _TOLERANCE * abs(values)).all() or _is_rounding(change, values):
+        if (abs(change) <= _TOLERANCE * abs(values)).all() or _is_rounding(
+            model, q, values, change
+        ):
             return
     raise Refusal(f"the values have not settled after {MAX_SWEEPS:,} sweeps: lower gamma")
 
 
-def _is_rounding(change: np.ndarray, values: np.ndarray) -> bool:
-    return bool(abs(change).max() <= np.finfo(float).eps * abs(values).max())
+def _is_rounding(model: Model, q: np.ndarray, values: np.ndarray, change: np.ndarray) -> bool:
+    """Against the numbers that each state's own sum is made of: one state may dwarf the others."""
+    if abs(change).max() > np.finfo(float).eps * abs(values).max():
+        return False
+    terms = abs(model.reward) + model.expected(abs(values))
+    own = terms[np.arange(len(q)), q.argmax(1)] + _least_reward(model)
+    return bool((abs(change) <= _TOLERANCE * own).all())
+
+
+def _least_reward(model: Model) -> float:
+    sizes = abs(model.reward[model.reward != 0])
+    return sizes.min() if sizes.size else 0
 
 
 def _discounted(model: Model, gamma: float) -> np.ndarray:
     reward, endless = np.where(model.valid, model.reward, -np.inf), not model.may_end.any()
+    least = _least_reward(model)
     for _, values, change in _sweeps(model, reward, gamma, np.zeros(len(reward))):
         # Once all states change alike, the remaining sweeps are a geometric series.
-        if endless and np.ptp(change) <= _TOLERANCE * abs(values).max():
+        if endless and np.ptp(change) <= _TOLERANCE * _common_scale(values, least):
             return values + gamma / (1 - gamma) * change.mean()
     return values
+
+
+def _common_scale(values: np.ndarray, least_reward: float) -> float:
+    """The size of the values, but not so large that its rounding would swamp the smallest."""
+    sizes = abs(values)
+    return min(sizes.max(), 100 * (sizes.min() + least_reward))
 
 
 def _undiscounted(model: Model, starts: np.ndarray) -> np.ndarray:

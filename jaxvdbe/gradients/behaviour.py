@@ -27,9 +27,13 @@ def completed(given: Transition) -> Transition:
             )
     t = Transition(**{name: xp.broadcast_to(x, shape) for name, x in columns.items()})
     ended = (t.terminated != 0) | (t.truncated != 0)
-    if t.next_action is None:
-        t = t._replace(next_action=xp.where(ended, -1, xp.append(t.action[1:], -1)))
-    return t._replace(first=xp.append(True, ended[:-1]))
+    # Within an episode the next action is on record, whatever the recorded learner had in mind.
+    goes_on, intended = (
+        xp.append(~ended[:-1], False),
+        -1 if t.next_action is None else t.next_action,
+    )
+    following = xp.where(goes_on, xp.roll(t.action, -1), intended)
+    return t._replace(first=xp.append(True, ended[:-1]), next_action=following)
 
 
 def _numbers(name: str, column: Any) -> Any:
@@ -53,7 +57,10 @@ def _faults(t: Transition, env: Environment) -> Iterator[tuple[Any, str, str]]:
         x = getattr(t, name)
         yield ~((x >= 0) & (x < size) & (x == xp.floor(x))), name, f"from 0 to {size - 1}"
     yield ~xp.isfinite(t.reward), "reward", "finite"
-    yield ~(t.next_action < env.actions), "next_action", f"below {env.actions}"
+    is_action = (t.next_action < env.actions) & (t.next_action == xp.floor(t.next_action))
+    yield ~is_action, "next_action", "an action"
+    if t.coin is not None:
+        yield ~((t.coin >= 0) & (t.coin < 1)), "coin", "in [0, 1)"
     came_from = xp.roll(t.next_state, 1)
     yield ~t.first & (t.state != came_from), "state", "where the step before it ended"
 

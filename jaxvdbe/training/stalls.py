@@ -90,11 +90,24 @@ def _some_of(values: Any) -> np.ndarray:
 def _ends_in_time(env: Environment, gamma: np.ndarray) -> np.ndarray:
     """Whether a good agent takes a path to an end, on which it meets each state about once.
 
-    That is so where episodes can terminate and nothing is to be gained on the way, or where the
+    That is so where episodes can terminate and nothing is to be gained in a loop, or where the
     user says so by γ = 1. Without tables, an episode of one step is taken for a bandit's pull.
     """
     if not isinstance(env, TabularTask) or is_traced(env):
         return (gamma == 1) | (env.max_steps == 1)
     can_happen = (env.probability > 0) & env.valid_actions[..., None]
-    gains_on_the_way = (can_happen & ~env.terminates & (env.reward > 0)).any()
-    return (can_happen & env.terminates).any() & ((gamma == 1) | ~gains_on_the_way)
+    gains = can_happen & ~env.terminates & (env.reward > 0)
+    return (can_happen & env.terminates).any() & ((gamma == 1) | (not _can_recur(env, gains)))
+
+
+def _can_recur(task: TabularTask, outcomes: np.ndarray) -> bool:
+    """Whether one of the outcomes [state, action, outcome] can come twice in an episode."""
+    if not outcomes.any():
+        return False
+    from scipy.sparse import csgraph
+
+    from jaxvdbe.exact.model import Model
+
+    model = Model.of(task)
+    _, loop = csgraph.connected_components(model.graph(model.valid), connection="strong")
+    return bool((loop[outcomes.nonzero()[0]] == loop[task.successor[outcomes]]).any())

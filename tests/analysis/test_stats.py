@@ -113,7 +113,9 @@ def test_selections_of_episodes():
 
 
 def test_a_setting_can_be_named_as_it_is_printed():
-    result = made_up(NOISY, sigma=[0.0630957, 0.398107, 1])
-    assert vd.stats.compare(result, {"sigma": 0.0631}).sigma.tolist() == [0.398107, 1]
+    result = made_up(NOISY, sigma=[0.06309573444, 0.3981071706, 1])
+    assert vd.stats.compare(result, {"sigma": 0.0631}).sigma.tolist() == [0.3981071706, 1]
     with pytest.raises(ValueError, match=r"the nearest are 0.0631, 0.3981, 1"):
         vd.stats.compare(result, {"sigma": 0.5})
+    with pytest.raises(ValueError, match=r"no setting has sigma = 0\.9995"):
+        vd.stats.compare(result, {"sigma": 0.9995})

@@ -3,7 +3,9 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
+import xarray as xr
 from matplotlib.figure import Figure
 from support import NOISY, arms, made_up
 
@@ -88,3 +90,11 @@ def test_masked_seeds_are_left_out_and_never_count_as_diverged():
         with pytest.raises(ValueError, match=message):
             vd.stats.summary(selection)
     assert np.isfinite(vd.stats.summary(result.where(result.sigma > 1))["mean"]).all()
+
+
+def test_joined_results_are_refused_and_close_numbers_stay_apart():
+    two = [swept(strategy=vd.EpsilonGreedy(x)) for x in (0.99991, 0.99994)]
+    assert list(drawn(vd.plots.learning_curves, two))[:2] == ["ε = 0.99991", "ε = 0.99994"]
+    for axis, message in ("seed", "a seed twice"), (pd.Index([1, 2], name="epsilon"), "as a list"):
+        with pytest.raises(ValueError, match=message):
+            vd.stats.summary(xr.concat(two, axis))

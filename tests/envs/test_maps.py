@@ -1,6 +1,7 @@
 """Maps as people draw and save them."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import jaxvdbe as vd
@@ -26,6 +27,8 @@ DIGITS = {0: ".", 1: "#", 2: "S", 3: "G"}
         ('"S"\t"."\t"."\n"#"\t"#"\t"."\n"."\t"."\t"G"', None),
         ('"S..",\n"##.",\n"..G",', None),
         ("S,,\n#,#,\n,,G", None),
+        (pd.DataFrame([["S", None, None], ["#", "#", None], [None, None, "G"]]), None),
+        ("|S|.|.|\n|#|#|.|\n|.|.|G|", {"|": ""}),
         (" 5  0  0\n-1 -1  0\n 0  0 10", {5: "S", 0: ".", -1: "#", 10: "G"}),
         ("\n    S . .\n    # # .\n\n    . . G  \n    ", None),
         ("S..\n    ##.\n    ..G\n", None),
@@ -51,6 +54,7 @@ def test_one_maze_in_many_notations(drawing, legend):
         (["  ######  ", "  #S   #  ", "", "  # # G#  ", "  ######  "], (4, 6), 4),
         (["S  ", "   ", "G  "], (3, 3), 2),
         (["S G"], (1, 2), 1),
+        (["S,,#", "#,,G"], (2, 3), 3),
     ],
 )
 def test_spaces_are_cells_unless_the_letters_stand_in_columns(rows, shape, steps):

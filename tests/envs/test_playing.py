@@ -53,6 +53,8 @@ def variant(base, **members):
         lambda: {1: {1: [(0.5, 1, -1, False), (0.5, 2, -1, True)]}},
         Retry,
         OnlyATable,
+        variant(OnlyATable, reset=lambda self, seed=None: (0, {})),
+        variant(Retry, step=lambda self, action: Retry.step(self, action)[:3]),
         lambda: Modelled(variant(OnlyATable, P=None)()),
     ],
 )
@@ -97,6 +99,7 @@ def paying(times):
     [
         (variant(Retry, toll=0.25), r"step gave \(., -1.25"),
         (variant(Retry, chance=0.55), "step gave the counts"),
+        (variant(Retry, reset=lambda self: None), "returns no state"),
         (lambda: paying(10), r"step gave \(63, 10.0, True\)"),
         (lambda: {0: {0: [(1, 0)]}}, "must list"),
         (lambda: {0: {0: [(1, 1.5, 0, False)]}}, "1.5 can be entered"),

@@ -57,6 +57,13 @@ def test_with_as_many_actions_as_states_the_order_must_be_given():
         from_arrays([[[0.5, 1], [0.5, 0]]], 0, max_steps=9)
 
 
+def test_an_array_of_rewards_beside_cells_has_an_order_of_its_own():
+    env = from_arrays(cell(P), FULL.transpose(1, 2, 0), max_steps=9)
+    assert vd.optimal_values(env, 0.5) == pytest.approx(RING)
+    with pytest.raises(ValueError, match=r"rewards has 2 states .* action_last=True"):
+        from_arrays(cell([np.eye(2)] * 2), np.zeros((2, 2, 2)), max_steps=9)
+
+
 def test_other_arrays_in_a_file_are_passed_over_unless_they_may_be_ours(tmp_path):
     np.savez(tmp_path / "a.npz", P=P, r=R, notes=np.array([{}]), gamma=0.9)
     assert vd.optimal_values(from_npz(tmp_path / "a.npz", max_steps=9), 0.5) == pytest.approx(RING)
@@ -170,6 +177,14 @@ def test_thousands_are_read_where_they_can_be_nothing_else(tmp_path):
     assert (paid("1.000.000"), paid("0,125"), paid("1.125", ",")) == (10**6, 0.125, 1.125)
     with pytest.raises(ValueError, match="may be in thousands"):
         paid("1.125")
+
+
+def test_labels_that_only_look_like_numbers_and_a_first_state_that_is_an_end(tmp_path):
+    assert vd.optimal_return(table(tmp_path, "s,a,to,r,done\n1,a,01,1,no\n01,b,11,1,yes")) == 2
+    assert vd.optimal_return(table(tmp_path, "s,a,to,r,done\n1,a,2,1,no\n2,a,0,5,yes")) == 6
+    for heading, cell in ("stop", "yes"), ("episode_over", "1"):
+        with pytest.raises(ValueError, match=f"unknown column '{heading}'"):
+            table(tmp_path, f"s,a,to,r,{heading}\n0,a,0,1,{cell}")
 
 
 def test_a_frame_and_states_by_their_names():

@@ -185,3 +185,11 @@ def test_a_subclass_with_its_own_step_has_no_exact_values():
     env = own(**{field.name: getattr(arms(1), field.name) for field in dataclasses.fields(own)})
     with pytest.raises(ValueError, match="given by tables, not Own"):
         vd.optimal_return(env)
+
+
+def test_a_huge_penalty_elsewhere_does_not_blur_a_value():
+    transitions = [[[0.999, 0, 0.001], [0, 1, 0], [0, 0, 1]], [[0, 1, 0], [0, 1, 0], [0, 0, 1]]]
+    for steps in 10**4, 10**8:
+        env = from_arrays(transitions, [[1, 0], [-1e12, -1e12], [0, 0]], max_steps=steps)
+        assert vd.optimal_return(env) == pytest.approx((1 - 0.999**steps) / 0.001, 1e-10)
+    assert vd.optimal_values(env, 0.99)[0] == pytest.approx(1 / (1 - 0.99 * 0.999), 1e-10)

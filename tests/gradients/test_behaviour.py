@@ -52,6 +52,14 @@ def test_impossible_choices_are_refused_or_else_give_nan():
         likelihood([0.3, 0.7], np.where(CHOICES, "a", "b"))
 
 
+def test_sarsa_bootstraps_from_the_action_on_record_and_a_coin_is_checked():
+    trials, arguments = vd.Transition(0, CHOICES, PAY, 0, 0, 0), (BANDIT, vd.Sarsa(), vd.Softmax())
+    contradicting = trials._replace(next_action=0)
+    assert vd.log_likelihood(contradicting, *arguments) == vd.log_likelihood(trials, *arguments)
+    with pytest.raises(ValueError, match="coin is 2"):
+        vd.log_likelihood(trials._replace(coin=2), *arguments)
+
+
 @pytest.mark.slow
 def test_a_run_in_float32_keeps_its_own_ties():
     arguments = vd.envs.cliff_walking(), vd.QLearning(0.8, 1), vd.Greedy()

@@ -12,6 +12,7 @@ from jaxvdbe.training.inputs import checked_setup
 from jaxvdbe.training.stalls import check_stall, rounding_error
 
 CLIFF = vd.envs.cliff_walking()
+TWO_STEPS = [[[(1, 1, 1, False)]], [[(1, 1, 5, True)]]]
 
 
 @pytest.mark.parametrize(("alpha", "decay"), [(1e-3, 0), (1e-4, 0), (1e-5, 0), (1, 1)])
@@ -48,6 +49,7 @@ def test_a_stall_is_refused_and_float64_is_the_way_out():
         (arms(1, max_steps=10**7), vd.QLearning([0, 1e-3]), 10),
         (vd.envs.cliff_walking(10_000), vd.Sarsa(0.01, 1), 100_000),
         (CLIFF, vd.QLearning(1, 1, alpha_decay=1), 100_000),
+        (vd.envs.from_gymnasium(TWO_STEPS), vd.QLearning(1, 0.9, alpha_decay=1), 1000),
         (vd.envs.testbed(), vd.QLearning(1, alpha_decay=1), 10**7),
         (vd.envs.bandit_world(), vd.QLearning(0.01), 10**7),
     ],

@@ -11,6 +11,7 @@ from jaxvdbe.analysis.estimates import with_interval
 from jaxvdbe.analysis.plots import style
 from jaxvdbe.analysis.results import Results, bin_sizes, over_seeds, pairs
 from jaxvdbe.analysis.stats import optimum_of
+from jaxvdbe.core.checks import whole_number
 from jaxvdbe.core.errors import Refusal
 from jaxvdbe.envs.base import Environment
 
@@ -77,6 +78,7 @@ def _draw(
     optima: dict[str, float],
     transform: Callable[[np.ndarray, xr.Dataset], np.ndarray] = lambda values, runs: values,
 ) -> Axes:
+    smooth = whole_number("smooth", smooth)
     ax, lines = style.axes_or_new(ax), []
     settings, total = style.some_settings(found)
     looks, bands = style.setting_styles(found, [values for _, values, _ in settings]), []

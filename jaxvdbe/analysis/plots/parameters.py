@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from jaxvdbe.analysis.estimates import estimate
 from jaxvdbe.analysis.plots import style
-from jaxvdbe.analysis.results import Results, axes_of, pairs, scores, swept_axes
+from jaxvdbe.analysis.results import Results, axes_of, is_whole, pairs, scores, shown, swept_axes
 from jaxvdbe.core.checks import choose
 from jaxvdbe.core.errors import Refusal
 
@@ -61,7 +61,7 @@ def sensitivity(
     style.note_divergence(ax, found)
     lines += style.add_optima(ax, style.optima(found) if optimum else {})
     style.add_legend(ax, lines, total)
-    style.dress(ax, ", ".join(symbols), _quantity(last))
+    style.dress(ax, ", ".join(symbols), _quantity(found, last))
     ax.set_title(style.title(found))
     return ax
 
@@ -93,10 +93,10 @@ def heat_map(
     ax = style.axes_or_new(ax, (6.5, 4.8))
     options.setdefault("cmap", "viridis")
     image = ax.imshow(mean, origin="lower", aspect="auto", **options)
-    ax.figure.colorbar(image, ax=ax, label=_quantity(last))
+    ax.figure.colorbar(image, ax=ax, label=_quantity([pair], last))
     for axis, name in ((ax.xaxis, x), (ax.yaxis, y)):
         at = range(0, mean.sizes[name], -(-mean.sizes[name] // _MOST_TICKS))
-        axis.set_ticks(at, [f"{value:.3g}" for value in mean[name].values[at]], fontsize="small")
+        axis.set_ticks(at, [shown(value, 3) for value in mean[name].values[at]], fontsize="small")
     ax.tick_params("x", labelrotation=45 if mean.sizes[x] > 6 else 0)
     if mean.size <= _MOST_NUMBERS:
         *rgb, opacity = np.moveaxis(image.to_rgba(np.ma.masked_invalid(mean.values)), -1, 0)
@@ -116,8 +116,9 @@ def heat_map(
     return ax
 
 
-def _quantity(last: int | None) -> str:
-    return "Mean return, " + ("all episodes" if last is None else f"last {last:,} episodes")
+def _quantity(found: list[xr.Dataset], last: int | None) -> str:
+    which = "episodes" if all(map(is_whole, found)) else "selected episodes"
+    return f"Mean return, {'all' if last is None else f'last {last:,}'} {which}"
 
 
 def _scale(ax: Axes, values: np.ndarray) -> None:

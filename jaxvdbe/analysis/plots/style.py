@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from jaxvdbe.analysis.results import axes_of, swept_axes
+from jaxvdbe.analysis.results import axes_of, shown, swept_axes
 from jaxvdbe.core.errors import Refusal
 
 OKABE_ITO = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"
@@ -146,7 +146,7 @@ def line_label(name: str, values: dict[str, Any], diverged: int) -> str:
 
 def _named(name: str, value: Any) -> str:
     if isinstance(value, int | float) and not isinstance(value, bool):
-        return f"{symbol(name)} = {value:.4g}"
+        return f"{symbol(name)} = {shown(value)}"
     text = textwrap.fill(str(value), 36).replace("$", r"\$")
     return text if name == "task" else f"{symbol(name)} = {text}"
 
