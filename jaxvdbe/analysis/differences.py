@@ -77,7 +77,7 @@ def fixed_fields(pair: xr.Dataset, kind: str) -> dict[str, Any]:
     fields = {name: x for name, x in settings.get(kind, {}).items() if name != "label"}
     taken = {"class", *(settings.get("learner", {}) if kind == "strategy" else ())}
     return {
-        f"{kind}_{name}" if name in taken else name: str(x) if isinstance(x, list) else x
+        f"{kind}_{name}" if name in taken else name: str(x) if isinstance(x, list | dict) else x
         for name, x in fields.items()
     }
 

@@ -1,6 +1,7 @@
 """The errors that are no bugs. The command line prints these as one line, and others in full."""
 
 import contextlib
+import traceback
 from collections.abc import Iterator
 
 
@@ -23,10 +24,17 @@ def within(place: object) -> Iterator[None]:
 
 @contextlib.contextmanager
 def asking_users_code() -> Iterator[None]:
-    """Around a check or a constructor of the user's, which refuses by raising a ValueError."""
+    """Around a check or a constructor of the user's, which refuses by raising a ValueError.
+
+    One that comes from anything but their own `raise` is a bug, and stays as it is.
+    """
     try:
         yield
     except Refusal:
         raise
     except ValueError as error:
+        last = traceback.extract_tb(error.__traceback__)[-1]
+        is_deliberate = (last.line or "raise").startswith("raise")
+        if not is_deliberate or "site-packages" in last.filename:
+            raise
         raise Refusal(str(error)) from None

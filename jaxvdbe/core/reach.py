@@ -7,6 +7,7 @@ import dis
 import functools
 import gc
 import hashlib
+import logging
 import sys
 import sysconfig
 import types
@@ -23,24 +24,39 @@ _MOST_OBJECTS = 20_000
 _PURE_LIBRARIES = {
     *("jax", "jaxlib", "jaxvdbe", "chex", "optax", "numpy", "scipy", "builtins", "math", "abc"),
     *("collections", "dataclasses", "enum", "functools", "itertools", "operator", "typing"),
-    *("_functools", "_operator", "_collections", "ml_dtypes"),
+    *("_functools", "_operator", "_collections", "ml_dtypes", "types", "logging", "warnings"),
+    *("flax", "equinox", "gymnax", "rlax", "distrax"),
 }
 """What these compute depends on their arguments alone, apart from the names below."""
 
+_IMPURE_MODULES = ("numpy.random", "numpy.lib._npyio", "scipy.io", "scipy.datasets")
 _IMPURE_NAMES = {
-    *("open", "input", "eval", "exec", "globals", "vars", "getattr", "__import__", "__dict__"),
-    *("load", "loadtxt", "genfromtxt", "fromfile", "memmap", "io", "config", "next"),
+    *("open", "input", "eval", "exec", "globals", "__import__"),
+    *("load", "loadtxt", "genfromtxt", "fromfile", "memmap", "loadmat", "load_npz"),
 }
-_SHOWN_BY_REPR = (
-    *(type(None), type(...), bool, int, float, complex, str, bytes, bytearray, range, slice),
-    *(np.dtype, np.ufunc, types.GenericAlias, types.UnionType),
-)
+_BY_ANY_NAME = {"getattr", "vars", "__dict__", "attrgetter"}
+"""With these, code can read an attribute of a module that it does not name."""
+
+_KEEPING_TRACES = {"jit", "cond", "switch", "scan", "map", "fori_loop", "while_loop", "checkpoint"}
+
+_PLAIN_TYPES = {type(None), type(...), bool, int, float, complex, str, bytes, bytearray, range}
+_SHOWN_BY_REPR = np.dtype, np.ufunc, types.GenericAlias, jax.tree_util.PyTreeDef, logging.Logger
+_BOOKKEEPING = {
+    *("__doc__", "__repr__", "__dict__", "__weakref__", "__slotnames__", "__annotations__"),
+    *("__annotate_func__", "__firstlineno__", "__orig_bases__", "__parameters__", "_abc_impl"),
+    *("__dataclass_fields__", "__dataclass_params__", "__setattr__", "__delattr__"),
+    *("__match_args__", "__abstractmethods__", "__module__"),
+}
+"""What Python and `dataclass` add to a class, and no computation reads."""
+
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
 
 class Reach(NamedTuple):
     digest: str  # changes whenever anything that was seen does
+    instructions: str  # a digest of the user's functions alone, without what they read
     is_complete: bool  # False if the code may also read what cannot be seen, such as a file
+    keeps_traces: bool  # whether it hands functions to JAX, which traces each only once
     has_tracers: bool  # whether it holds a value that JAX is tracing just now
     modules: list[types.ModuleType]  # the user's own
     arrays: list[np.ndarray]
@@ -56,7 +72,16 @@ def reach_from(roots: Iterable[Any]) -> Reach:
     walk.visit_all(roots)
     modules = list(walk.modules.values())
     arrays = [value for _, value in walk.seen.values() if type(value) is np.ndarray]
-    return Reach(walk.digest.hexdigest()[:32], walk.is_complete, walk.has_tracers, modules, arrays)
+    digest, instructions = (x.hexdigest()[:32] for x in (walk.digest, walk.instructions))
+    return Reach(
+        digest=digest,
+        instructions=instructions,
+        is_complete=walk.is_complete,
+        keeps_traces=bool(walk.names & _KEEPING_TRACES),
+        has_tracers=walk.has_tracers,
+        modules=modules,
+        arrays=arrays,
+    )
 
 
 def _static_parts(structure: Any) -> Iterator[Any]:
@@ -79,6 +104,7 @@ def _is_users(module_name: str | None) -> bool:
 class _Walk:
     def __init__(self) -> None:
         self.digest, self.is_complete, self.has_tracers = hashlib.sha256(), True, False
+        self.instructions = hashlib.sha256()
         self.seen: dict[int, tuple[int, Any]] = {}  # It holds each object, so no id is used twice.
         self.names: set[str] = set()  # of the globals and attributes that the user's code reads
         self.modules: dict[str, types.ModuleType] = {}
@@ -90,7 +116,8 @@ class _Walk:
             while waiting and len(self.seen) < _MOST_OBJECTS:
                 waiting += self.visit(waiting.pop())
             if waiting:
-                self.give_up()
+                self.is_complete = False
+                self.note(uuid.uuid4())
                 return
             # Of a module, only the attributes that some function names can matter.
             for module in self.used_modules:
@@ -99,44 +126,60 @@ class _Walk:
                         done.add((module, name))
                         waiting += [name, vars(module)[name]]
         self.is_complete &= not self.names & _IMPURE_NAMES
+        self.is_complete &= not (self.used_modules and self.names & _BY_ANY_NAME)
 
     def note(self, *facts: Any) -> list[Any]:
         self.digest.update(repr(facts).encode())
         return []
 
-    def give_up(self) -> list[Any]:
-        self.is_complete = False
-        return self.note(uuid.uuid4())
-
     def visit(self, value: Any) -> list[Any]:
         """Note what the value holds by itself, and return the values that it leads to."""
-        if isinstance(value, _SHOWN_BY_REPR):
+        if type(value) in _PLAIN_TYPES or isinstance(value, _SHOWN_BY_REPR):
             return self.note(value)
         if id(value) in self.seen:
             return self.note("again", self.seen[id(value)][0])
         self.seen[id(value)] = len(self.seen), value
         if isinstance(value, jax.core.Tracer):
             self.has_tracers = True
-            return self.give_up()
+            return self.note(value.aval)
         if isinstance(value, np.ndarray | np.generic | jax.Array):
-            return [value.tolist()] if value.dtype == object else self.note(hash_of_arrays(value))
+            return self.visit_array(value)
         if isinstance(value, types.ModuleType):
-            self.used_modules += [value] if self.belongs_to_user(value.__name__) else []
-            return self.note(value.__name__)
+            return self.visit_module(value)
         if isinstance(value, type):
             return self.visit_class(value)
         if isinstance(value, types.FunctionType):
             return self.visit_function(value)
         if isinstance(value, types.CodeType):
-            self.names.update(value.co_names)
-            return [value.co_code, *value.co_names, *value.co_consts]
+            return self.visit_code(value)
         return self.visit_object(value)
+
+    def visit_array(self, array: Any) -> list[Any]:
+        entries = [array.tolist()] if array.dtype == object else self.note(hash_of_arrays(array))
+        return [*entries, vars(array)] if isinstance(array, np.ma.MaskedArray) else entries
+
+    def visit_module(self, module: types.ModuleType) -> list[Any]:
+        if self.belongs_to_user(module.__name__):
+            self.used_modules.append(module)
+        return self.note(module.__name__)
+
+    def visit_code(self, code: types.CodeType) -> list[Any]:
+        plain = [constant for constant in code.co_consts if type(constant) in _PLAIN_TYPES]
+        self.instructions.update(repr((code.co_code, code.co_names, plain)).encode())
+        self.names.update(code.co_names)
+        return [code.co_code, *code.co_names, *code.co_consts, *self.imported_in(code)]
+
+    def imported_in(self, code: types.CodeType) -> list[Any]:
+        """A library that a function imports inside itself. Any other module is not followed."""
+        names = _imports_in(code)
+        self.is_complete &= names <= sys.modules.keys() and not any(map(_is_users, names))
+        return [sys.modules[name] for name in sorted(names & sys.modules.keys())]
 
     def belongs_to_user(self, module_name: str | None) -> bool:
         """Also keeps the user's module, or notes that a library may have a state of its own."""
         if not _is_users(module_name):
             is_pure = str(module_name).partition(".")[0] in _PURE_LIBRARIES
-            self.is_complete &= is_pure and not str(module_name).startswith("numpy.random")
+            self.is_complete &= is_pure and not str(module_name).startswith(_IMPURE_MODULES)
             return False
         if module_name in sys.modules:
             self.modules[module_name] = sys.modules[module_name]
@@ -146,7 +189,7 @@ class _Walk:
         self.note(kind.__module__, kind.__qualname__)
         if not self.belongs_to_user(kind.__module__):
             return []
-        members = {name: x for name, x in vars(kind).items() if not _is_bookkeeping(name, x)}
+        members = {name: x for name, x in vars(kind).items() if name not in _BOOKKEEPING}
         return [*kind.__bases__, members]
 
     def visit_function(self, function: types.FunctionType) -> list[Any]:
@@ -156,48 +199,39 @@ class _Walk:
             # What a library made for the user, such as an optimiser, holds the user's arguments.
             is_made = _is_users(function.__module__) or "<locals>" in function.__qualname__
             return own if is_made else []
-        names = sorted(set(_names_in(function.__code__)))
+        names = sorted(_names_in(function.__code__))
         scope = function.__globals__
         used = {name: scope[name] for name in names if name in scope}
-        imported = [
-            sys.modules[name] for name in _imports_in(function.__code__) & sys.modules.keys()
-        ]
-        return [function.__code__, *own, vars(function), used, *imported]
+        return [function.__code__, *own, vars(function), used]
 
     def visit_object(self, value: Any) -> list[Any]:
         kind = type(value)
-        if isinstance(value, dict | types.MappingProxyType):
-            self.note(len(value))
-            return [kind, *value.keys(), *value.values()]
+        self.is_complete &= not isinstance(value, Iterator)
+        if kind in (dict, types.MappingProxyType):
+            return [len(value), *value.keys(), *value.values()]
+        if kind in (set, frozenset):  # Their order differs between processes.
+            return [len(value), *sorted(value, key=repr)]
         if kind.__module__.startswith("jax") and hasattr(value, "__wrapped__"):  # As of `jax.jit`.
-            return [kind, value.__wrapped__]
+            self.names.add("jit")
+            rules = [x for x in vars(value).values() if isinstance(x, types.FunctionType)]
+            return [kind, value.__wrapped__, *rules]
         if isinstance(value, types.BuiltinFunctionType):
+            self.names.add(value.__name__)
             return [value.__qualname__, value.__self__]
-        attributes = getattr(value, "__dict__", None)
-        held = gc.get_referents(value)
-        self.note(len(held))
-        return [kind, attributes, *held]
+        # A subclass of a plain type holds its entries where the garbage collector does not look.
+        bases: list[Any] = [base for base in kind.__mro__[1:] if base in _PLAIN_TYPES]
+        own = [base.__repr__(value) for base in bases] + list(
+            value if isinstance(value, dict) else ()
+        )
+        attributes, held = getattr(value, "__dict__", None), gc.get_referents(value)
+        return [kind, attributes, len(held), *held, *own]
 
 
-def _is_bookkeeping(name: str, member: Any) -> bool:
-    """What Python and `dataclass` add to a class, and no computation reads."""
-    is_special = name.startswith("__") and not isinstance(member, types.FunctionType)
-    return is_special or name in ("__repr__", "__annotate_func__", "_abc_impl")
-
-
-def _codes_in(code: types.CodeType) -> Iterator[types.CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _codes_in(constant)
-
-
-def _names_in(code: types.CodeType) -> Iterator[str]:
-    return (name for inner in _codes_in(code) for name in inner.co_names)
+def _names_in(code: types.CodeType) -> set[str]:
+    inner = (_names_in(x) for x in code.co_consts if isinstance(x, types.CodeType))
+    return set(code.co_names).union(*inner)
 
 
 @functools.lru_cache(1024)
 def _imports_in(code: types.CodeType) -> frozenset[str]:
-    """The modules that a function imports inside itself."""
-    steps = (step for inner in _codes_in(code) for step in dis.get_instructions(inner))
-    return frozenset(step.argval for step in steps if step.opname == "IMPORT_NAME")
+    return frozenset(x.argval for x in dis.get_instructions(code) if x.opname == "IMPORT_NAME")

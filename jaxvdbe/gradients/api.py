@@ -24,6 +24,7 @@ from jaxvdbe.gradients import paired, score
 from jaxvdbe.learners import Learner
 from jaxvdbe.strategies import Strategy
 from jaxvdbe.training.budgets import Episodes
+from jaxvdbe.training.fingerprints import to_differentiate
 from jaxvdbe.training.inputs import checked_setup, traceable_seeds
 from jaxvdbe.training.stalls import check_stall
 
@@ -160,6 +161,7 @@ def _estimate(
     """Each seed's mean return, its estimate of each derivative, and what did the runs."""
     setup, key, seeds, step = inputs
     if estimator.method == "score":
+        setup = to_differentiate(setup)
         _check_score(setup, names, len(seeds))
         scoring = score.Scoring.over(estimator.episodes, names)
         backend = choose_backend(scoring, setup)

@@ -20,6 +20,7 @@ from jaxvdbe.gradients import behaviour
 from jaxvdbe.learners import Learner
 from jaxvdbe.strategies import Strategy
 from jaxvdbe.training import agent
+from jaxvdbe.training.fingerprints import to_differentiate
 from jaxvdbe.training.inputs import checked_setup
 
 MAX_TRANSITIONS = 100_000_000
@@ -62,7 +63,7 @@ def log_likelihood(
     # Inside `jit`, even an operation on constants is traced.
     is_in_a_trace = is_traced((setup, transitions, lax.neg(np.int32(0))))
     if is_in_a_trace or (setup.code and reach_of(setup).has_tracers):
-        return nan_unless(is_possible, _replay(setup, transitions).sum())
+        return nan_unless(is_possible, _replay(to_differentiate(setup), transitions).sum())
     with in_precision("float64"):
         terms = _replay(setup, transitions)
     if transitions.coin is not None and transitions.coin.dtype == np.float32:

@@ -1,5 +1,6 @@
 """The labels and settings that go with results."""
 
+import dataclasses
 import functools
 import json
 from collections.abc import Iterable
@@ -126,6 +127,10 @@ def _plain(value: Any) -> Any:
         return value
     if isinstance(value, tuple):
         return list(map(_plain, value))
+    if isinstance(value, set | frozenset):  # Their order differs between processes.
+        return sorted(map(_plain, value), key=str)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {x.name: _plain(getattr(value, x.name)) for x in dataclasses.fields(value)}
     if isinstance(value, functools.partial):
         return [_plain(value.func), {name: _plain(x) for name, x in value.keywords.items()}]
     if type(value).__repr__ is object.__repr__ or callable(value):  # Its repr holds an address.

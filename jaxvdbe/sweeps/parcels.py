@@ -1,6 +1,8 @@
 """Sending work to an executor, together with the user's code as it is now."""
 
 import contextlib
+import functools
+import io
 import pickle
 import uuid
 import weakref
@@ -45,12 +47,23 @@ def carry_out(parcel: Parcel) -> Any:
         return (call or cloudpickle.loads(parcel.pickled))()
 
 
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        """A cached function would go by its name, under which a worker has none or an old one."""
+        if isinstance(value, functools._lru_cache_wrapper):
+            is_ours = value.__module__ in {"__main__", *cloudpickle.list_registry_pickle_by_value()}
+            if is_ours:
+                return functools.cache, (value.__wrapped__,)
+        return super().reducer_override(value)
+
+
 def _pickled(call: Callable[[], Any], modules: list[ModuleType]) -> bytes:
     """A worker may lack the user's modules or hold old ones, so their code travels if it can."""
     for sent in modules, []:
         try:
             with _by_value(sent):
-                return cloudpickle.dumps(call)
+                _Pickler(file := io.BytesIO()).dump(call)
+                return file.getvalue()
         except (pickle.PicklingError, TypeError) as error:
             fault = error
     raise Refusal(f"your class cannot be sent to the workers: {fault}")

@@ -26,7 +26,7 @@ from jaxvdbe.engine.runs import Runs
 from jaxvdbe.engine.tiles import run_shapes, size_in_bytes
 from jaxvdbe.sweeps.hardware import Choice, Tile, local_hardware
 from jaxvdbe.sweeps.plan import by_variable
-from jaxvdbe.training.fingerprints import fingerprint
+from jaxvdbe.training.fingerprints import CALLS_BACK, fingerprint
 from jaxvdbe.training.program import Training
 
 SLICE_SECONDS = 0.25
@@ -44,6 +44,7 @@ class Piece(NamedTuple):
     runs: Runs
     tile: Tile
     precision: Precision
+    is_remote: bool = False
 
 
 def work_slice(
@@ -84,7 +85,8 @@ class _Compiled:
             if self.slice is not None:
                 return
             program, setup = piece.program, piece.runs.setup
-            _check_code(setup)
+            if piece.is_remote:
+                _check_code(setup)
             choose_backend(program, setup, piece.backend.name)  # Each machine tries its own kernel.
             shapes = run_shapes(program, setup)
             self.start = jax.jit(lambda: empty_queue(shapes, *piece.tile)).lower().compile()
@@ -117,7 +119,8 @@ class _Compiled:
 
 
 def _check_code(setup: Setup) -> None:
-    if setup.code and fingerprint(setup) != setup.code:
+    """Callbacks travel with the work, and pickling changes the hash of their Python."""
+    if setup.code and not setup.code.startswith(fingerprint(setup).partition(CALLS_BACK)[0]):
         raise Refusal(
             "your class computes something else on a worker than where the sweep began: restart "
             "the workers with your current code, and let it read no file, clock or random state"
@@ -166,7 +169,8 @@ def _prepared(piece: Piece) -> tuple[_Compiled, list[Any]]:
     """The compiled program, and the leaves of its inputs."""
     inputs = arguments(piece)
     structure = structure_of(inputs)
-    computes = piece.runs.setup.code or structure.tree
+    code = piece.runs.setup.code  # A program with callbacks holds its own class's very functions.
+    computes = code if code and CALLS_BACK not in code else structure.tree
     key = piece.program, piece.tile, _device(), piece.backend.name, computes, structure.avals
     with _programs_lock:
         compiled = _programs.setdefault(key, _Compiled())
@@ -205,4 +209,4 @@ def run_remotely(piece: Piece, provenance: dict[str, str]) -> dict[str, np.ndarr
     """`run_piece` for an executor."""
     if (found := local_hardware().provenance) != provenance:
         raise Refusal(f"the workers differ, and so would their results: {found}, {provenance}")
-    return run_piece(piece, lambda runs: None)
+    return run_piece(piece._replace(is_remote=True), lambda runs: None)

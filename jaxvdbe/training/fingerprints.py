@@ -6,6 +6,7 @@ compiled program, kernel or check is found, and a store sees another sweep.
 
 import functools
 import gc
+import uuid
 from collections.abc import Iterator
 from typing import Any
 
@@ -24,6 +25,9 @@ from jaxvdbe.training import contracts
 from jaxvdbe.training.agent import view_of
 from jaxvdbe.training.turns import before_first_turn, turn
 
+CALLS_BACK = "+python"
+"""In the fingerprint of a turn with callbacks, this stands before the hash of their Python."""
+
 
 def with_fingerprint(setup: Setup) -> Setup:
     """A setup of built-in parts needs none, and is returned as it is."""
@@ -38,11 +42,20 @@ def fingerprint(setup: Setup) -> str:
     setup = setup.first_setting().replace(code=None)
     reach = reach_of(setup)
     if reach.has_tracers:
-        return reach.digest
+        return uuid.uuid4().hex
     _forget_old_copies(reach.arrays)
-    trace = _remembered if reach.is_complete else _hash_of_trace
     # Under a new code, JAX also traces the user's own `jit` functions and loop bodies again.
-    return trace(structure_of(setup.replace(code=reach.digest)), float_type())
+    if reach.is_complete:
+        return _remembered(structure_of(setup.replace(code=reach.digest)), float_type())
+    code = uuid.uuid4().hex if reach.keeps_traces else reach.digest
+    return _hash_of_trace(structure_of(setup.replace(code=code)), float_type())
+
+
+def to_differentiate(setup: Setup) -> Setup:
+    """A trace does not show `stop_gradient` or a rule for a derivative, but the Python does."""
+    if not setup.code:
+        return setup
+    return setup.replace(code=setup.code + reach_of(setup).digest)
 
 
 def _forget_old_copies(arrays: list[np.ndarray]) -> None:
@@ -81,7 +94,9 @@ def _hash_of_trace(structure: Structure, precision: np.dtype) -> str:
     places = [jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(setup)]
     classes = [(type(part).__name__, is_built_in(type(part))) for _, part in setup.parts()]
     text = np.frombuffer(f"{classes} {places} {program}".encode(), np.uint8)
-    return hash_of_arrays([text, *_not_in_the_text(traced.jaxpr)])
+    of_trace = hash_of_arrays([text, *_constants(traced.jaxpr)])
+    callbacks = list(_callbacks(traced.jaxpr))
+    return of_trace + CALLS_BACK + hash_of_arrays(callbacks) if callbacks else of_trace
 
 
 _remembered = functools.lru_cache(256)(_hash_of_trace)
@@ -103,14 +118,29 @@ def _blame_a_method(setup: Setup) -> None:
         contracts.check_strategy_types(setup.strategy, env.states, env.actions)
 
 
-def _not_in_the_text(jaxpr: Any) -> Iterator[Any]:
-    """The arrays that a jaxpr holds at any depth, and a hash of any Python that it calls back."""
-    yield from getattr(jaxpr, "consts", ())
+def _nested(jaxpr: Any) -> Iterator[Any]:
+    """A jaxpr, and those inside it at any depth."""
+    yield jaxpr
     for equation in jaxpr.eqns:
-        yield from (atom.val for atom in equation.invars if hasattr(atom, "val"))
-        if equation.primitive.name in ("pure_callback", "io_callback"):
-            yield reach_from([equation.params["callback"]]).digest
         for parameter in equation.params.values():
             for inner in parameter if isinstance(parameter, tuple) else [parameter]:
                 if hasattr(inner, "eqns"):
-                    yield from _not_in_the_text(inner)
+                    yield from _nested(inner)
+
+
+def _constants(jaxpr: Any) -> Iterator[Any]:
+    """The text of a program leaves the large ones out."""
+    for inner in _nested(jaxpr):
+        yield from getattr(inner, "consts", ())
+        yield from (x.val for equation in inner.eqns for x in equation.invars if hasattr(x, "val"))
+
+
+def _callbacks(jaxpr: Any) -> Iterator[str]:
+    """What each call into Python does, which the text of a program does not say."""
+    for equation in (equation for inner in _nested(jaxpr) for equation in inner.eqns):
+        if equation.primitive.name == "debug_print":
+            yield equation.params["fmt"]
+        elif "callback" in equation.params:
+            # One that only reports may well fill a list, which is no change of the code.
+            reach = reach_from([equation.params["callback"]])
+            yield reach.digest if equation.primitive.name == "pure_callback" else reach.instructions

@@ -169,6 +169,7 @@ def test_a_refusal_is_one_line_and_writes_nothing(write, tmp_path):
 BUGS = {
     "in a method": "class Own(vd.Greedy):\n  def update(self, *_): return int('x')",
     "in a learner": "class Own(vd.Sarsa):\n  def bootstrap(self, _): return int('x')",
+    "in a constructor": "class Own(vd.Greedy):\n  def __post_init__(self): int('x')",
     "at import": "int('x')",
 }
 

@@ -195,11 +195,12 @@ def test_a_store_of_each_released_format_opens_whole(tmp_path, version):
 
 
 @pytest.mark.parametrize("how", ["deleted", "emptied", "cut in half", "cut by a byte", "zeroed"])
-def test_a_chunk_that_format_1_has_lost(tmp_path, how):
-    shutil.unpack_archive(ROOT / "tests/data/format_1.zip", tmp_path)
-    damage(next(tmp_path.glob("*/*/returns/0*")), how)
-    with pytest.raises(ValueError, match="is damaged"):
-        vd.open_store(tmp_path)
+def test_a_file_that_format_1_has_lost(tmp_path, how):
+    for name in "q_learning/epsilon_greedy/returns/0.0.0", ".zattrs", ".zgroup":
+        shutil.unpack_archive(ROOT / "tests/data/format_1.zip", tmp_path)
+        damage(tmp_path / name, how)
+        with pytest.raises(ValueError, match="is damaged"):
+            vd.open_store(tmp_path)
 
 
 @pytest.mark.slow

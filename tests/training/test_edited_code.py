@@ -23,7 +23,7 @@ from jaxvdbe.training.inputs import checked_setup
 
 AGENT = vd.QLearning(), vd.EpsilonGreedy()
 SOURCE = """
-import functools, os, types
+import collections, enum, functools, os, types
 import jax, numpy as np
 import jaxvdbe as vd
 
@@ -44,6 +44,19 @@ def closure(pay=1.0):
 closed, change = closure()
 partial = functools.partial(lambda table: table["pay"][0], TABLE)
 
+class Caller:
+    @functools.partial(jax.jit, static_argnums=0)
+    def __call__(self): return PAY
+class Word(enum.StrEnum):
+    a = "a"
+    def pay(self): return PAY
+CALLER, DEFAULTS = Caller(), collections.defaultdict(helper)
+@jax.jit
+def from_outside(): return float(os.environ["OWN_PAY"])
+def host(x): return np.float32(PAY + 0 * x)
+@functools.cache
+def cached(): return 1.0
+
 class Base(vd.Environment):
     states, actions, max_steps, own = 1, 2, 1, 1.0
     def init(self, noise): return 0
@@ -55,6 +68,9 @@ class Base(vd.Environment):
 class Env(Base):
     def step(self, state, action, noise): return state, REWARD, True
 """
+CALLBACK = (
+    'jax.pure_callback(host, jax.ShapeDtypeStruct((), "float32"), 0.0, vmap_method="sequential")'
+)
 EDITS = {
     "a global": ("PAY", "PAY = 7.0"),
     "an array in place": ("jax.numpy.asarray(ARRAY)[action + 2500]", "ARRAY[2500:2502] = 7"),
@@ -72,6 +88,12 @@ EDITS = {
     "a property": ("self.looked_up", "PAY = 7.0"),
     "an inherited method": ("self.inherited()", "Base.inherited = lambda self: 7.0"),
     "a method": ("1.0", "Env.step = lambda self, state, action, noise: (state, 7.0, True)"),
+    "a decorated __call__": ("CALLER()", "PAY = 7.0"),
+    "an enum's method": ("Word.a.pay()", "PAY = 7.0"),
+    "a factory": ("DEFAULTS.default_factory()", "DEFAULTS.default_factory = lambda: 7.0"),
+    "a module by getattr": ('getattr(MODULE, "p" + "ay"[: 2 * self.states])', "MODULE.pay = 7.0"),
+    "the environment in jit": ("from_outside()", 'os.environ["OWN_PAY"] = "7"'),
+    "a callback": (CALLBACK, "def host(x): return np.float32(7)"),
     "a name in a string": ('globals()["PAY"]', "PAY = 7.0"),
     "the environment": ('float(os.environ["OWN_PAY"])', 'os.environ["OWN_PAY"] = "7"'),
 }
@@ -223,6 +245,24 @@ def test_a_class_may_hold_a_value_that_is_being_traced():
     assert [jax.grad(fit)(x) for x in (0.0, np.log(3))] == pytest.approx([1 / 2, 1 / 4])
 
 
+@pytest.mark.slow
+def test_an_edit_of_nothing_but_a_derivative():
+    class Own(vd.Strategy):
+        beta: float = vd.hyper()
+
+        def probabilities(self, memory, view):
+            return jax.nn.softmax(jnp.array([through(self.beta), 0]))
+
+    def fit(beta):
+        return vd.log_likelihood(vd.Transition(0, [0], 0, 0, 1, 0), arms(0, 0), AGENT[0], Own(beta))
+
+    slopes, scaled = [], jax.custom_jvp(lambda x: x)
+    scaled.defjvps(lambda tangent, *_: len(slopes) * tangent)
+    for through in (lambda x: x), jax.lax.stop_gradient, scaled, scaled:  # noqa: B007
+        slopes.append(jax.grad(fit)(0.0))
+    assert slopes == [0.5, 0, 1, 1.5]
+
+
 @pytest.fixture(params=["threads", "processes", "dask in this process"])
 def executor(request):
     if request.param == "dask in this process":
@@ -242,7 +282,7 @@ def executor(request):
 @pytest.mark.slow
 def test_workers_run_the_code_as_it_is_now(executor, tmp_path, monkeypatch):
     """The module is a file that the workers can import, and that still holds the old code."""
-    (tmp_path / "on_disk.py").write_text(SOURCE.replace("REWARD", "PAY"))
+    (tmp_path / "on_disk.py").write_text(SOURCE.replace("REWARD", f"cached() * {CALLBACK}"))
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delitem(sys.modules, "on_disk", raising=False)
     module = importlib.import_module("on_disk")

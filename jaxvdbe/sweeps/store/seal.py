@@ -71,9 +71,12 @@ def read_seal(folder: Path) -> Seal | None:
 
 
 def _ledger_for_format_1(folder: Path, metadata: dict[str, Any]) -> Ledger:
-    """Format 1 has none, so one is made from the chunks that are there and can be unpacked."""
+    """Format 1 has none, so one is made from the files that are there and can be read."""
     ledger: Ledger = {}
     for name, zarray in metadata.items():
+        if name in (".zattrs", ".zgroup") or name.endswith("/.zarray"):
+            content = read_file(folder / name)
+            ledger[name] = crc(content) if parsed(content) else None
         if name.endswith("/.zarray"):
             array = StoredArray.described_by(name.removesuffix("/.zarray"), zarray)
             for region in chunks.regions(array.shape, array.chunk):
