@@ -1,6 +1,7 @@
 """Each function that users call."""
 
 import itertools
+import os
 import tempfile
 from pathlib import Path
 
@@ -29,6 +30,36 @@ def interfaces():
     row("train", seconds(lambda: vd.train(KEY, *BANDITS, episodes=10**6), 1))
     row("sweep", seconds(swept(*BANDITS, **long), 1))
     row("Numba", seconds(in_numba(*BANDITS, **long), 1))
+    heading("A loop over `step` on the cliff", "Strategy", "ms a step")
+    for name, strategy in (
+        ("Built in", vd.Greedy()),
+        ("A user's", Own()),
+        ("Reading os.environ", Open()),
+    ):
+        row(name, 1000 * seconds(stepping(*CLIFF[:2], strategy, steps=30)) / 30)
+
+
+class Own(vd.Mixture):
+    def exploration(self, memory, view):
+        return 1 / (1 + view.episode)
+
+
+class Open(vd.Mixture):
+    """What it reads cannot be watched, so it is traced at each call."""
+
+    def exploration(self, memory, view):
+        return float(os.environ.get("FIRST_EPSILON", "1")) / (1 + view.episode)
+
+
+def stepping(*arguments, steps):
+    def loop():
+        state = start
+        for _ in range(steps):
+            state, _ = vd.step(state, *arguments)
+        return state.age
+
+    start = vd.init(KEY, *arguments)
+    return loop
 
 
 def three_ways(arguments, seeds):
@@ -58,6 +89,16 @@ def storage():
                 lambda a=arguments, o=options: swept(*a, **o, out=next(paths))(),
             )
             row(name, memory, store / memory)
+        strategies = {str(x): vd.EpsilonGreedy(x) for x in (0.01, 0.02, 0.05, 0.1, 0.2, 0.5)}
+
+        def study(out):
+            learners, options = [vd.QLearning(), vd.Sarsa()], {"episodes": 400, "seeds": 500}
+            return (
+                vd.study(CLIFF[0], learners, strategies, **options, out=out).leaves[0].steps.values
+            )
+
+        (memory, _), (store, _) = side_by_side(lambda: study(None), lambda: study(next(paths)))
+        row("Cliff, a study of 12 pairs × 500 seeds", memory, store / memory)
 
 
 def exact():

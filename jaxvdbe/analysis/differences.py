@@ -2,11 +2,12 @@
 
 import collections
 import json
-import zlib
 from collections.abc import Hashable, Sequence
 from typing import Any
 
 import xarray as xr
+
+from jaxvdbe.core.hashing import hash_of_text
 
 _NOT_SHOWN = {"name", "class", "fingerprint", "code", "states", "actions"}
 _LONGEST_SHOWN = 24
@@ -113,6 +114,6 @@ def task_names(found: Sequence[xr.Dataset]) -> list[str]:
         names[task] = own.get("name", "task") + (f" ({', '.join(shown)})" if shown else "")
     counts = collections.Counter(names.values())
     return [
-        names[task] + (f" #{zlib.crc32(task.encode()):08x}" if counts[names[task]] > 1 else "")
+        names[task] + (f" #{hash_of_text(task)[:6]}" if counts[names[task]] > 1 else "")
         for task in map(task_of, found)
     ]

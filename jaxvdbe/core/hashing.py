@@ -1,4 +1,4 @@
-"""A hash of arrays. Stores hold such hashes, so its values must never change."""
+"""Hashes of arrays and of text. Stores hold them, so their values must never change."""
 
 import hashlib
 from typing import Any
@@ -17,3 +17,7 @@ def hash_of_arrays(tree: Any) -> str:
         digest.update(f"{jax.tree_util.keystr(path)} {array.dtype.str} {array.shape}".encode())
         digest.update(array.ravel().view(np.uint8))
     return digest.hexdigest()[:32]
+
+
+def hash_of_text(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]

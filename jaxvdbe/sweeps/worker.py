@@ -19,6 +19,7 @@ from jaxvdbe.core.results import Backend
 from jaxvdbe.core.settings import Precision, float_type, in_precision, usual_settings
 from jaxvdbe.core.setup import Setup
 from jaxvdbe.core.structure import structure_of
+from jaxvdbe.core.traces import CALLS_BACK
 from jaxvdbe.engine.backends import choose_backend, scratch_bytes
 from jaxvdbe.engine.queue import Queue, empty_queue, work
 from jaxvdbe.engine.running import compile_alone
@@ -26,7 +27,7 @@ from jaxvdbe.engine.runs import Runs
 from jaxvdbe.engine.tiles import run_shapes, size_in_bytes
 from jaxvdbe.sweeps.hardware import Choice, Tile, local_hardware
 from jaxvdbe.sweeps.plan import by_variable
-from jaxvdbe.training.fingerprints import CALLS_BACK, fingerprint
+from jaxvdbe.training.fingerprints import fingerprint
 from jaxvdbe.training.program import Training
 
 SLICE_SECONDS = 0.25
