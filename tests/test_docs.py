@@ -6,7 +6,7 @@ import sys
 import types
 
 import pytest
-from support import ROOT
+from support import ROOT, slow
 
 from jaxvdbe.analysis import estimates
 from jaxvdbe.cli import tuning
@@ -20,7 +20,11 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+LONG = "gradients.md", "extending.md", "analysis.md"
+EXAMPLES = [slow(page) if page.name in LONG else page for page in PAGES if blocks(page, "python")]
+
+
+@pytest.mark.parametrize("page", EXAMPLES, ids=lambda p: p.name)
 def test_python_examples(page, tmp_path, monkeypatch):
     """The examples carry their own assertions."""
     monkeypatch.chdir(tmp_path)

@@ -1,7 +1,6 @@
 """Tasks from a table `P[state][action]`, or from an environment that has one."""
 
 import contextlib
-import copy
 import inspect
 import sys
 import warnings
@@ -18,15 +17,17 @@ from jaxvdbe.envs.grids import CLIFF_LAYOUT, LAKE_MOVES
 from jaxvdbe.envs.labelled import Numbering, labelled_task
 from jaxvdbe.envs.outcomes import Outcomes
 from jaxvdbe.envs.tabular import TabularTask, origin_of, with_origin
+from jaxvdbe.envs.wrappers import (
+    PASSED_OVER,
+    copy_to_play,
+    has_their_moves,
+    is_theirs,
+    layers_of,
+    outermost,
+)
 
 DEFAULT_MAX_STEPS = 10_000
 """The step limit of an environment that has none."""
-
-_PASSED_OVER = frozenset(
-    {"HumanRendering", "OrderEnforcing", "PassiveEnvChecker", "RecordEpisodeStatistics"}
-    | {"RecordVideo", "RenderCollection", "TimeLimit"}
-)
-"""Gymnasium's wrappers that change no step. Playing leaves them out, so it records no video."""
 
 
 def from_gymnasium(
@@ -66,8 +67,8 @@ def from_gymnasium(
 def _from_environment(env: Any, max_steps: int | None, start: Any, masked: bool) -> TabularTask:
     if isinstance(env, type):
         raise Refusal(f"{env.__name__} is a class: call it, as in {env.__name__}()")
-    layers = _layers(env)
-    core, table = layers[-1], _attribute(layers, "P")
+    layers = layers_of(env)
+    core, table = layers[-1], outermost(layers, "P")
     name = core.spec.id if getattr(core, "spec", None) else type(core).__name__
     if not isinstance(table, Mapping | list | tuple | np.ndarray):
         raise Refusal(
@@ -75,7 +76,7 @@ def _from_environment(env: Any, max_steps: int | None, start: Any, masked: bool)
             "describes step: write it as an Environment"
         )
     rows, states, actions, ends = _read(table)
-    limits = [x._max_episode_steps for x in layers if _is_theirs(x, {"TimeLimit"})]
+    limits = [x._max_episode_steps for x in layers if is_theirs(x, {"TimeLimit"})]
     limit = min(limits, default=DEFAULT_MAX_STEPS) if max_steps is None else max_steps
     options: dict[str, Any] = {
         "end_states": ends,
@@ -84,10 +85,10 @@ def _from_environment(env: Any, max_steps: int | None, start: Any, masked: bool)
         "layout": _layout(core),
     }
     options["valid"] = _masks(core, name) if masked else None
-    declared = _attribute(layers, "initial_state_distrib", "isd")
-    played = [layer for layer in layers[:-1] if not _is_theirs(layer, _PASSED_OVER)] + [core]
-    is_stock = len(played) == 1 and _has_their_moves(core)
-    copied = _copy_to_play(played, shared=[table] if is_stock else [])
+    declared = outermost(layers, "initial_state_distrib", "isd")
+    played = [layer for layer in layers[:-1] if not is_theirs(layer, PASSED_OVER)] + [core]
+    is_stock = len(played) == 1 and has_their_moves(core)
+    copied = copy_to_play(played, shared=[table] if is_stock else [])
     if not playing.can_reset(copied):
         if playing.has_step(core):
             raise Refusal(
@@ -121,46 +122,6 @@ def _blaming(name: str, played: list[Any]) -> Iterator[None]:
             f"shows: {fault}. Correct the table, or use it as it is by passing P itself, with "
             "start and max_steps"
         ) from None
-
-
-def _layers(env: Any) -> list[Any]:
-    """The wrappers from the outside in, and last the environment itself."""
-    layers = [env]
-    while layers[-1] is not getattr(env, "unwrapped", env):
-        layers.append(layers[-1].env)
-    return layers
-
-
-def _attribute(layers: list[Any], *names: str) -> Any:
-    """Of the outermost layer that has one of the names."""
-    return next((getattr(x, name) for x in layers for name in names if hasattr(x, name)), None)
-
-
-def _is_theirs(layer: Any, names: Iterable[str]) -> bool:
-    return type(layer).__name__ in names and _has_their_moves(layer)
-
-
-def _has_their_moves(layer: Any) -> bool:
-    """Whether `step` and `reset` are those that Gymnasium, or the old gym, wrote."""
-    modules = (getattr(getattr(layer, x, None), "__module__", "") for x in ("step", "reset"))
-    return all(str(module).startswith(("gymnasium.", "gym.")) for module in modules)
-
-
-def _copy_to_play(layers: list[Any], shared: list[Any]) -> Any:
-    """The layers, joined anew and without a window, so that the user's own stay as they are."""
-    inner, kept = None, {id(value): value for value in shared}
-    for layer in reversed(layers):
-        if inner is not None:
-            kept[id(layer.env)] = inner
-        inner = kept[id(layer)] = copy.copy(layer)
-        for name, value in getattr(layer, "__dict__", {}).items():
-            try:
-                vars(inner)[name] = copy.deepcopy(value, kept)
-            except Exception:  # An open window or file cannot be copied, and playing needs none.
-                vars(inner)[name] = value
-            if name == "render_mode" and value == "human":
-                vars(inner)[name] = "ansi"
-    return inner
 
 
 def _start_of(name: str, counts: np.ndarray, declared: Any) -> Any:
@@ -204,7 +165,7 @@ def _read(table: Any) -> tuple[Outcomes, Numbering, Numbering, list[Any]]:
 
 def _options_of(env: Any) -> dict[str, Any]:
     """Those that it was made with, and the version of the library that made it."""
-    spec = getattr(_layers(env)[-1], "spec", None)
+    spec = getattr(layers_of(env)[-1], "spec", None)
     if spec is None:
         return {}
     library = type(spec).__module__.partition(".")[0]
@@ -248,6 +209,6 @@ def _masks(core: Any, name: str) -> np.ndarray:
 
 
 def _layout(core: Any) -> Layout | None:
-    if _is_theirs(core, {"FrozenLakeEnv"}):
+    if is_theirs(core, {"FrozenLakeEnv"}):
         return Layout(tuple(b"".join(row).decode() for row in core.desc), LAKE_MOVES)
-    return CLIFF_LAYOUT if _is_theirs(core, {"CliffWalkingEnv"}) else None
+    return CLIFF_LAYOUT if is_theirs(core, {"CliffWalkingEnv"}) else None

@@ -1,23 +1,16 @@
 """Reading a map as people draw it: as text, as a spreadsheet's cells, or as a list of rows."""
 
-import collections
 import csv
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import Any
 
 from jaxvdbe.core.errors import Refusal
+from jaxvdbe.envs.blanks import BLANK, MapRow, as_rectangle
 
 _LETTERS = {letter: letter for letter in "SFHG#C"} | {".": "F", "W": "#"}
 _MEANINGS = "S (start), F or . (free), H (hole), G (goal), # or W (wall) and C (cliff)"
-_BLANK = " "
-_IF_SPACES_ARE_CELLS = 'If spaces are free cells, say so with legend={" ": "."}'
-
-
-class _Row(NamedTuple):
-    line: int  # counted from 1
-    cells: str  # a letter of `_LETTERS.values()` for each, or `_BLANK`
 
 
 def read_map(drawing: Any, legend: Mapping[Any, str] | None = None) -> tuple[str, ...]:
@@ -27,16 +20,10 @@ def read_map(drawing: Any, legend: Mapping[Any, str] | None = None) -> tuple[str
     rows = _translated(lines, legend)
     if not any("S" in row.cells for row in rows):
         raise Refusal(f"the map has no start: no S from line 1, column 1 to line {len(rows) or 1}")
-    has_empty_cells = isinstance(lines[0], list) and any(_BLANK in x.cells.strip() for x in rows)
-    if legend.get(_BLANK) or (has_empty_cells and not _has_free_letters(rows)):
-        rows = _as_drawn(rows)
-    elif (closed_up := _without_separators(rows)) is not None:
-        rows = closed_up
-    else:
-        _check_spaces_are_cells(rows)
-        rows = _as_drawn(rows)
-    _check_widths(rows)
-    return tuple(row.cells.replace(_BLANK, legend.get(_BLANK, "F")) for row in rows)
+    rows = as_rectangle(
+        rows, said_to_be_cells=bool(legend.get(BLANK)), separated=isinstance(lines[0], list)
+    )
+    return tuple(row.cells.replace(BLANK, legend.get(BLANK, "F")) for row in rows)
 
 
 def _checked_legend(legend: Any) -> dict[str, str]:
@@ -54,7 +41,7 @@ def _as_text(cell: Any) -> str:
     if isinstance(cell, bytes):
         return cell.decode("latin-1")
     is_whole = not isinstance(cell, str) and hasattr(cell, "__float__") and cell % 1 == 0
-    return str(int(cell)) if is_whole else str(cell).strip() or _BLANK
+    return str(int(cell)) if is_whole else str(cell).strip() or BLANK
 
 
 def _cells_by_line(drawing: Any, legend: dict[str, str]) -> list[Any]:
@@ -91,19 +78,19 @@ def _split(lines: list[str], legend: dict[str, str]) -> list[Any]:
         if separator not in legend and 2 * sum(separator in x for x in filled) > len(filled):
             rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
             cells = [[_as_text(cell) for cell in row] for row in rows]
-            if any(len(row) - row.count(_BLANK) > 1 for row in cells) or not _has_words(cells):
+            if any(len(row) - row.count(BLANK) > 1 for row in cells) or not _has_words(cells):
                 return cells
             lines = ["".join(row).strip() for row in cells]  # One column, which holds whole rows.
     if any(len(key) > 1 for key in legend):
         return [line.split() for line in lines]
-    return [re.sub(r"\s", _BLANK, line) for line in lines]
+    return [re.sub(r"\s", BLANK, line) for line in lines]
 
 
 def _has_words(rows: list[list[str]]) -> bool:
     return any(len(cell) > 1 for row in rows for cell in row)
 
 
-def _translated(lines: list[Any], legend: dict[str, str]) -> list[_Row]:
+def _translated(lines: list[Any], legend: dict[str, str]) -> list[MapRow]:
     used = set().union(*lines)
     # The legend's keys match in either case, unless the map has them just as they are written.
     any_case = {key.upper(): letter for key, letter in legend.items() if key not in used}
@@ -111,14 +98,14 @@ def _translated(lines: list[Any], legend: dict[str, str]) -> list[_Row]:
         cell: legend[cell] if cell in legend else (_LETTERS | any_case)[cell.upper()]
         for cell in used
         if cell in legend or cell.upper() in _LETTERS | any_case
-    } | {_BLANK: "" if legend.get(_BLANK) == "" else _BLANK}
+    } | {BLANK: "" if legend.get(BLANK) == "" else BLANK}
     if unknown := used - letters.keys():
         raise _unknown_letters(lines, unknown)
-    return [_Row(n, "".join(map(letters.__getitem__, line))) for n, line in enumerate(lines, 1)]
+    return [MapRow(n, "".join(map(letters.__getitem__, line))) for n, line in enumerate(lines, 1)]
 
 
 def _unknown_letters(lines: list[Any], unknown: set[str]) -> Refusal:
-    filled = [(n, line) for n, line in enumerate(lines, 1) if set(line) - {_BLANK}]
+    filled = [(n, line) for n, line in enumerate(lines, 1) if set(line) - {BLANK}]
     faulty = [(n, line) for n, line in filled if unknown & set(line)]
     number, line = faulty[0]
     column = min(line.index(cell) for cell in unknown & set(line))
@@ -131,83 +118,3 @@ def _unknown_letters(lines: list[Any], unknown: set[str]) -> Refusal:
         f"{place}.{header} The letters are {_MEANINGS}. "
         f'Map others to these with a legend, as in legend={{{example}}}, or to "" to drop them'
     )
-
-
-def _without_separators(rows: list[_Row]) -> list[_Row] | None:
-    """The rows less their blanks, if those only lay the letters out. None if they are cells."""
-    filled = [row for row in rows if row.cells.strip()]
-    closed_up = [row._replace(cells=row.cells.replace(_BLANK, "")) for row in filled]
-    has_free_letters = _has_free_letters(rows)
-    if not has_free_letters and _is_rectangle(rows) and any(x.cells.isspace() for x in rows):
-        return None  # A whole row of spaces has been drawn.
-    if not any(_BLANK in row.cells.rstrip() for row in filled):
-        is_field = _is_rectangle(filled) and not _is_rectangle(closed_up)
-        return None if is_field else closed_up
-    if len({_columns_of(row.cells.rstrip()) for row in filled}) == 1:
-        if not has_free_letters and any(_BLANK * 2 in row.cells.strip() for row in filled):
-            raise Refusal(
-                "this map's spaces may be free cells, or may only separate its letters. "
-                f"{_IF_SPACES_ARE_CELLS}, and otherwise remove them"
-            )
-        return closed_up
-    is_only_indented = len({_columns_of(row.cells.strip()) for row in filled}) == 1
-    return (
-        closed_up if is_only_indented and has_free_letters and not _is_rectangle(filled) else None
-    )
-
-
-def _has_free_letters(rows: list[_Row]) -> bool:
-    return any("F" in row.cells for row in rows)
-
-
-def _columns_of(cells: str) -> str:
-    """Where its letters stand."""
-    return re.sub(r"\S", "x", cells)
-
-
-def _is_rectangle(rows: list[_Row]) -> bool:
-    return len({len(row.cells) for row in rows if row.cells}) == 1
-
-
-def _check_spaces_are_cells(rows: list[_Row]) -> None:
-    """A map with letters for its free cells, and rows of uneven length, has a slip of the hand."""
-    if _has_free_letters(rows) and not _is_rectangle(rows):
-        filled = [row for row in rows if row.cells.strip()]
-        _check_widths([row._replace(cells=row.cells.replace(_BLANK, "")) for row in filled])
-        raise Refusal(
-            "this map's letters do not stand in the same columns in every row, so its spaces may "
-            f"be cells. {_IF_SPACES_ARE_CELLS}, and otherwise line the letters up"
-        )
-
-
-def _as_drawn(rows: list[_Row]) -> list[_Row]:
-    """With blanks as cells. Those that an editor has cut from the ends of lines are put back."""
-    while not rows[0].cells:
-        rows = rows[1:]
-    while not rows[-1].cells:
-        rows = rows[:-1]
-    if _is_rectangle(rows):  # Nothing was cut, so an empty line is no row.
-        rows = [row for row in rows if row.cells]
-    width = max(len(row.cells) for row in rows)
-    return _inside_its_walls([row._replace(cells=row.cells.ljust(width)) for row in rows])
-
-
-def _inside_its_walls(rows: list[_Row]) -> list[_Row]:
-    """Blank margins around a walled map are no cells."""
-    filled = [row for row in rows if row.cells.strip()]
-    left = min(len(row.cells) - len(row.cells.lstrip()) for row in filled)
-    right = max(len(row.cells.rstrip()) for row in filled)
-    inside = [row._replace(cells=row.cells[left:right]) for row in filled]
-    sides = "".join(row.cells[0] + row.cells[-1] for row in inside)
-    return inside if set(sides + inside[0].cells + inside[-1].cells) == {"#"} else rows
-
-
-def _check_widths(rows: list[_Row]) -> None:
-    ((width, _),) = collections.Counter(len(row.cells) for row in rows).most_common(1)
-    for row in rows:
-        if len(row.cells) != width:
-            hint = ". If it is a header, remove it" if row is rows[0] else ""
-            raise Refusal(
-                f"map line {row.line}, column {min(len(row.cells), width) + 1}: this row has "
-                f"{len(row.cells)} cells, but others have {width}{hint}"
-            )

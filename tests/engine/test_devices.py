@@ -56,6 +56,7 @@ def test_a_sweeps_program_lowers_for_cuda(learner, strategy, lower_for_cuda):
     assert "tensor<1000x9xf32>" in lower_for_cuda(program, queue, *worker.arguments(piece), 1)
 
 
+@pytest.mark.slow
 def test_the_pure_functions_lower_for_cuda(lower_for_cuda):
     def everything(sigma):
         arguments = ENV, vd.Sarsa(), vd.VDBESoftmax(sigma)

@@ -1,9 +1,10 @@
 """Running plans into a store: a new one, an unfinished one, or one that has been damaged.
 
-The manifest is written first, and then the chunks. Only when all are in does the folder become a
-Zarr group, so nothing opens an unfinished store by mistake. The seal comes last.
+The manifest is written first, and then the labels and the chunks. Only when all are in does the
+folder become a Zarr group, so nothing opens an unfinished store by mistake. The seal comes last.
 """
 
+import concurrent.futures
 from dataclasses import asdict
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -21,6 +22,8 @@ from jaxvdbe.sweeps.store.group import GroupSink, chunk_for
 from jaxvdbe.sweeps.store.manifest import FORMAT, MANIFEST, SPARE, Manifest
 from jaxvdbe.sweeps.store.reading import opened
 from jaxvdbe.sweeps.store.seal import SEAL, Seal, as_json, crc, parsed, read_seal, with_checksum
+
+_GROUP = {"zarr_format": 2}
 
 
 def run_to_store(
@@ -82,28 +85,38 @@ def _fill(
             raise Refusal(f"{folder} was begun by another process meanwhile: run this again")
         disk.remove_drafts(folder)
         disk.write_files(folder, dict.fromkeys([MANIFEST, SPARE], as_json(held)))
-        crew.fill([*sinks], progress)
-        seal = _finish(folder, held, sinks)
+        # The many small files mostly wait for the disk, which they can do beside the runs.
+        with concurrent.futures.ThreadPoolExecutor(1) as pool:
+            labels = pool.submit(_write_labels, folder, held, sinks)
+            crew.fill([*sinks], progress)
+        seal = _finish(folder, labels.result(), sinks)
         (folder / SPARE).unlink()
     return seal
 
 
-def _finish(folder: Path, held: Manifest, sinks: list[GroupSink]) -> Seal:
+def _write_labels(folder: Path, held: Manifest, sinks: list[GroupSink]) -> Seal:
+    """Attributes, arrays' metadata and coordinates. Without groups, xarray opens none of them."""
     metadata: dict[str, Any] = {MANIFEST: held}
     files: dict[str, bytes] = {}
     for sink in sinks:
-        plan, place = sink.plan, PurePosixPath(sink.plan.group)
-        attributes = describe.attributes(plan, held["provenance"], manifest.backend_of(held))
+        attributes = describe.attributes(sink.plan, held["provenance"], manifest.backend_of(held))
         own_metadata, coordinates = sink.labels(attributes)
-        groups = {str(group / ".zgroup"): {"zarr_format": 2} for group in (place, *place.parents)}
-        metadata |= own_metadata | groups
+        metadata |= own_metadata
         files |= coordinates
     files |= {name: as_json(value) for name, value in metadata.items()}
-    ledger = {name: value for sink in sinks for name, value in sink.ledger.items()}
-    seal = Seal(metadata, ledger | {name: crc(content) for name, content in files.items()})
-    root = {".zgroup": files.pop(".zgroup"), SEAL: seal.content()}
     disk.write_files(folder, files)
-    disk.write_files(folder, root)
+    return Seal(metadata, {name: crc(content) for name, content in files.items()})
+
+
+def _finish(folder: Path, labels: Seal, sinks: list[GroupSink]) -> Seal:
+    places = [PurePosixPath(sink.plan.group) for sink in sinks]
+    groups = {str(x / ".zgroup"): _GROUP for place in places for x in (place, *place.parents)}
+    files = dict.fromkeys(groups, as_json(_GROUP))
+    ledger = {name: value for sink in sinks for name, value in sink.ledger.items()}
+    ledger |= labels.ledger | {name: crc(content) for name, content in files.items()}
+    seal = Seal(labels.metadata | groups, ledger)
+    disk.write_files(folder, files)
+    disk.write_files(folder, {SEAL: seal.content()})
     return seal
 
 
