@@ -139,7 +139,8 @@ def _make_plans(
             "a sweep cannot be traced: use train_grid under jit, mean_return under grad"
         )
     numbers, program = seed_numbers(seeds), Training.checked(env, episodes, bin, record)
-    shared = current_precision(), on_its_own(env).code, origin_of(env)
+    task_code = None if is_built_in(type(env)) else on_its_own(env).code
+    shared = current_precision(), task_code, origin_of(env)
     plans = [
         Plan(setup, numbers, program, labels, position, *shared)
         for position, (labels, setup) in enumerate(setups.items())
