@@ -137,7 +137,11 @@ def selected(results: Results, selection: Mapping[str, Any]) -> list[xr.Dataset]
 def columns_of(pair: xr.Dataset) -> dict[str, np.ndarray]:
     """What names a pair's settings in a table. All but the axes have one value."""
     labels = {kind: pair.attrs[kind] for kind in ("learner", "strategy")}
-    fixed = {name: np.array([x]) for name, x in (labels | pair.attrs["differences"]).items()}
+    # As objects, since NumPy would trim some characters from the end of its own strings.
+    fixed = {
+        name: np.array([x], object if isinstance(x, str) else None)
+        for name, x in (labels | pair.attrs["differences"]).items()
+    }
     return fixed | {axis: pair[axis].values for axis in axes_of(pair)}
 
 

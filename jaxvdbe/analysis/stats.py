@@ -19,6 +19,7 @@ from jaxvdbe.analysis.results import (
     Results,
     axes_of,
     bin_sizes,
+    columns_of,
     default_last,
     is_whole,
     pairs,
@@ -211,9 +212,7 @@ def _settings(pair: xr.Dataset) -> pd.DataFrame:
     """A row for each setting, in the order of the grid."""
     axes = axes_of(pair)
     grids = np.meshgrid(*(pair[axis].values for axis in axes), indexing="ij")
-    labels = {name: pair.attrs[name] for name in ("learner", "strategy")} | pair.attrs[
-        "differences"
-    ]
+    labels = {name: x.item() for name, x in columns_of(pair).items() if name not in axes}
     values = {axis: grid.ravel() for axis, grid in zip(axes, grids, strict=True)}
     return pd.DataFrame(labels | values, index=range(grids[0].size if axes else 1))
 

@@ -1,6 +1,6 @@
 """All the Python that a user's code can reach: its methods, closures, globals and modules.
 
-Looking at these takes a hundredth of the time of tracing them, and tells when a trace is due.
+Looking at these is far quicker than tracing them, and tells when a trace is due.
 """
 
 import dis
@@ -220,9 +220,8 @@ class _Walk:
             return [value.__qualname__, value.__self__]
         # A subclass of a plain type holds its entries where the garbage collector does not look.
         bases: list[Any] = [base for base in kind.__mro__[1:] if base in _PLAIN_TYPES]
-        own = [base.__repr__(value) for base in bases] + list(
-            value if isinstance(value, dict) else ()
-        )
+        own = [base.__repr__(value) for base in bases]
+        own += list(value) if isinstance(value, dict) else []
         attributes, held = getattr(value, "__dict__", None), gc.get_referents(value)
         return [kind, attributes, len(held), *held, *own]
 

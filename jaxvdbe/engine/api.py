@@ -93,9 +93,8 @@ def train_grid(
 def _as_run(results: dict[str, Array], setup: Setup, backend: Backend) -> Run:
     """With a traced input that is impossible, every run counts as diverged."""
     if (is_possible := possible(setup)) is not True:
-        results = nan_unless(is_possible, results) | {
-            "diverged": results["diverged"] | ~is_possible
-        }
+        diverged = results["diverged"] | ~is_possible
+        results = nan_unless(is_possible, results) | {"diverged": diverged}
     return Run(**results).computed_by(backend)
 
 

@@ -125,8 +125,8 @@ def optima(found: Sequence[xr.Dataset]) -> dict[str, float]:
             level, task = pair.attrs["optimal_return"], pair.attrs["differences"].get("task")
             of = f" of {_named('task', task)}" if task else ""
             limit = pair.attrs.get("max_steps")
-            steps = f" in {limit:,} step{'s' * (limit > 1)}" if limit else ""
-            levels[f"optimum{of}{steps}, {level:.4g}"] = level
+            steps = f"\nin {limit:,} step{'s' * (limit > 1)}" if limit else ""
+            levels[f"optimum{of}, {level:.4g}{steps}"] = level
     return levels
 
 
