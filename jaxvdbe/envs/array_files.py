@@ -102,7 +102,9 @@ def _read_mat(path: Path, options: dict[str, Any]) -> dict[str, Any]:
             listed = io.whosmat(file)
             _check_size(sum(8 * math.prod(shape) for _, shape, kind in listed if kind != "sparse"))
             wanted = _wanted([name for name, _, _ in listed], options)
-            arrays = io.loadmat(file, variable_names=list(wanted.values()), mat_dtype=True)
+            arrays = io.loadmat(
+                file, variable_names=list(wanted.values()), mat_dtype=True, spmatrix=False
+            )
         except Refusal:
             raise
         except Exception as error:  # SciPy's reader has errors of many kinds.
