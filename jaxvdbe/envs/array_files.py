@@ -69,7 +69,8 @@ def _wanted(names: Iterable[str], options: dict[str, Any]) -> dict[str, str]:
             doubtful[near[0]] = name
         elif plain in _LIKELY_MEANINGS:
             doubtful[_LIKELY_MEANINGS[plain]] = name
-    for argument in sorted(doubtful.keys() - found.keys() - options.keys()):
+    if unexplained := doubtful.keys() - found.keys() - options.keys():
+        argument = min(unexplained)
         raise Refusal(
             f"unknown array {doubtful[argument]!r}: did you mean {argument!r}? Rename it, or give "
             f"{argument} beside the file"

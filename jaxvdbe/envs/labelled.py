@@ -12,9 +12,8 @@ from jaxvdbe.envs.base import MAX_STATES
 from jaxvdbe.envs.outcomes import Outcomes, build_task, with_end_states
 from jaxvdbe.envs.tabular import TabularTask, with_origin
 
-_WHOLE_NUMBER = re.compile(
-    r"([+-]?(?:0|[1-9]\d*))([.,]00?)?"
-)  # Not 01, which may be a string of bits.
+# Not 01, which may be a string of bits.
+_WHOLE_NUMBER = re.compile(r"([+-]?(?:0|[1-9]\d*))([.,]00?)?")
 _MOST_NAMES_KEPT = 1000
 
 

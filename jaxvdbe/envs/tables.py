@@ -104,7 +104,7 @@ def _bare(heading: Any) -> str:
 
 
 def _frame_columns(frame: Any) -> dict[str, Column]:
-    if hasattr(frame, "index") and any(_bare(name) in _MEANINGS for name in frame.index.names):
+    if any(_bare(name) in _MEANINGS for name in frame.index.names):
         frame = frame.reset_index()
     cells = frame.astype(object).where(frame.notna(), "").to_numpy().tolist()
     rows = zip(frame.index, cells, strict=True)

@@ -59,7 +59,7 @@ def expected_return(env: Environment, policy: Any) -> Array:
         state = int(faulty.argmax())
         fault = "takes only invalid actions" if is_distribution[state] else "is no distribution"
         raise Refusal(f"policy of state {state} {fault}: {policy[state].astype(float)}")
-    return nan_unless(possible(task), policy_return(task, proper))
+    return policy_return(task, proper)
 
 
 @jax.jit
